@@ -13,7 +13,7 @@ each = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 # Runs every test that this machine allows, and says which it does not. It gets a Redis
 # server and twemproxy if they are missing. With STRICT=1, only twemproxy may be lacking.
 test:
-	@STRICT='$(STRICT)' ENGINE='$(ENGINE) ./internal/membership' sh scripts/test.sh $(MODULES)
+	@STRICT='$(STRICT)' ENGINE='$(ENGINE) ./redisbackend/internal/membership' sh scripts/test.sh $(MODULES)
 
 TEST_386 := GOARCH=386 go test -vet=off -short $(ENGINE) ./store ./strategies
 
@@ -47,4 +47,4 @@ SEED ?= 1
 MODE ?= remap
 soak:
 	SHARDCACHE_REDIS_SERVER=$$(scripts/redis-server.sh) || exit; export SHARDCACHE_REDIS_SERVER; \
-	go run ./internal/cmd/soak -duration $(DURATION) -seed $(SEED) -mode $(MODE)
+	go run ./internal/testkit/cmd/soak -duration $(DURATION) -seed $(SEED) -mode $(MODE)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/heapsize"
+	"github.com/shardcache/shardcache/internal/toolkit/heapsize"
 )
 
 func TestMemoryFollowsTheLiveEntries(t *testing.T) {

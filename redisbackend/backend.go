@@ -9,7 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shardcache/shardcache/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
 	"github.com/shardcache/shardcache/store"
 	"github.com/shardcache/shardcache/strategies"
 )

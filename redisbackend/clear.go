@@ -11,7 +11,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shardcache/shardcache/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
 	"github.com/shardcache/shardcache/store"
 )
 

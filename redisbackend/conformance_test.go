@@ -3,7 +3,7 @@ package redisbackend_test
 import (
 	"testing"
 
-	"github.com/shardcache/shardcache/internal/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/store"
 	"github.com/shardcache/shardcache/store/storetest"

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/shardcache/shardcache/internal/redistest"
-	"github.com/shardcache/shardcache/internal/redistest/relay"
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/redistest/relay"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/store"
 	"github.com/shardcache/shardcache/strategies"

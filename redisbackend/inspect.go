@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardcache/shardcache/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shardcache/shardcache/internal/merge"
+	"github.com/shardcache/shardcache/redisbackend/internal/merge"
 )
 
 // Waits are counted in ticks of the backend's watchdog. That spares each call a

@@ -6,8 +6,8 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shardcache/shardcache/internal/membership"
-	"github.com/shardcache/shardcache/internal/merge"
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/merge"
 	"github.com/shardcache/shardcache/store"
 )
 

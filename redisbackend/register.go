@@ -10,7 +10,7 @@ import (
 
 	"github.com/redis/rueidis"
 
-	"github.com/shardcache/shardcache/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
 )
 
 // A node holds its record of the view in one string: a random revision, the

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shardcache/shardcache/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
 )
 
 // A State is a node's standing in its fleet.

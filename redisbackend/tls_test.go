@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardcache/shardcache/internal/redistest"
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 

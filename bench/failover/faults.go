@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 // watchFor is how long calls are timed from the start of a fault.

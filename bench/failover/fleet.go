@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/strategies"
 )

@@ -11,9 +11,9 @@ import (
 	"github.com/shardcache/shardcache/bench/internal/chart"
 	"github.com/shardcache/shardcache/bench/internal/contender"
 	"github.com/shardcache/shardcache/bench/internal/rounds"
-	"github.com/shardcache/shardcache/internal/keyfile"
-	"github.com/shardcache/shardcache/internal/term"
-	"github.com/shardcache/shardcache/internal/zipf"
+	"github.com/shardcache/shardcache/internal/toolkit/keyfile"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
+	"github.com/shardcache/shardcache/internal/toolkit/zipf"
 )
 
 // standardCapacities are the sizes at which the docs report well-known traces.

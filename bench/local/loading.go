@@ -14,7 +14,7 @@ import (
 	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/bench/internal/rounds"
 	"github.com/shardcache/shardcache/bench/internal/workload"
-	"github.com/shardcache/shardcache/internal/zipf"
+	"github.com/shardcache/shardcache/internal/toolkit/zipf"
 )
 
 // A loadCell is one workload of read-through calls with uint64 keys and a loader

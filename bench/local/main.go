@@ -24,7 +24,7 @@ import (
 	"github.com/shardcache/shardcache/bench/internal/profile"
 	"github.com/shardcache/shardcache/bench/internal/report"
 	"github.com/shardcache/shardcache/bench/internal/workload"
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 )
 
 var suites = []command.Suite[*runner]{

@@ -10,9 +10,9 @@ import (
 	"github.com/shardcache/shardcache/bench/internal/contender"
 	"github.com/shardcache/shardcache/bench/internal/rounds"
 	"github.com/shardcache/shardcache/bench/internal/workload"
-	"github.com/shardcache/shardcache/internal/heapsize"
-	"github.com/shardcache/shardcache/internal/term"
-	"github.com/shardcache/shardcache/internal/zipf"
+	"github.com/shardcache/shardcache/internal/toolkit/heapsize"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
+	"github.com/shardcache/shardcache/internal/toolkit/zipf"
 )
 
 // A probe is a row that takes its figure from a new uint64 cache with a TTL.

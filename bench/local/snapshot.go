@@ -3,8 +3,8 @@ package main
 import (
 	"fmt"
 
-	"github.com/shardcache/shardcache/internal/term"
-	"github.com/shardcache/shardcache/internal/zipf"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
+	"github.com/shardcache/shardcache/internal/toolkit/zipf"
 )
 
 type profileValue struct {

@@ -19,7 +19,7 @@ import (
 	"github.com/shardcache/shardcache/bench/internal/mdtable"
 	"github.com/shardcache/shardcache/bench/internal/report"
 	"github.com/shardcache/shardcache/bench/internal/rounds"
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 	"github.com/shardcache/shardcache/strategies"
 )
 

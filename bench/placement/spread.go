@@ -8,8 +8,8 @@ import (
 
 	"github.com/shardcache/shardcache/bench/internal/mdtable"
 	"github.com/shardcache/shardcache/bench/internal/rounds"
-	"github.com/shardcache/shardcache/internal/movement"
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/movement"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 	"github.com/shardcache/shardcache/strategies"
 )
 

@@ -6,8 +6,8 @@ import (
 	"fmt"
 
 	"github.com/shardcache/shardcache/bench/internal/mdtable"
-	"github.com/shardcache/shardcache/internal/heapsize"
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
+	"github.com/shardcache/shardcache/internal/toolkit/heapsize"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 const (

@@ -26,7 +26,7 @@ import (
 	"github.com/shardcache/shardcache/bench/internal/profile"
 	"github.com/shardcache/shardcache/bench/internal/report"
 	"github.com/shardcache/shardcache/bench/internal/server"
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 )
 
 // A benchmark holds the settings and the outputs of one run.

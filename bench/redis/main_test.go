@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardcache/shardcache/internal/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
 )
 
 func TestEveryClientReadsWhatItWrote(t *testing.T) {

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
-	"github.com/shardcache/shardcache/internal/redistest/relay"
+	"github.com/shardcache/shardcache/internal/testkit/redistest/relay"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 const serverCount = 3

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache/bench/internal/mdtable"
-	"github.com/shardcache/shardcache/internal/drill"
+	"github.com/shardcache/shardcache/internal/testkit/drill"
 )
 
 func millis(d time.Duration) string { return fmt.Sprintf("%.3f ms", d.Seconds()*1000) }

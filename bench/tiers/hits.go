@@ -17,8 +17,8 @@ import (
 	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/bench/internal/mdtable"
 	"github.com/shardcache/shardcache/bench/internal/rounds"
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
-	"github.com/shardcache/shardcache/internal/zipf"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
+	"github.com/shardcache/shardcache/internal/toolkit/zipf"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/store"
 )

@@ -19,7 +19,7 @@ import (
 	"github.com/shardcache/shardcache/bench/internal/mdtable"
 	"github.com/shardcache/shardcache/bench/internal/report"
 	"github.com/shardcache/shardcache/bench/internal/server"
-	"github.com/shardcache/shardcache/internal/drill"
+	"github.com/shardcache/shardcache/internal/testkit/drill"
 )
 
 type settings struct {

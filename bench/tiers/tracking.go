@@ -16,7 +16,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/shardcache/shardcache/bench/internal/mdtable"
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 // Each client holds heldKeys of the server's keys: either a random few of

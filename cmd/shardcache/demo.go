@@ -10,7 +10,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 )
 
 // The demo's limits keep a slip of the finger from taking over the machine.

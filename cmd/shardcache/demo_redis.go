@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 

@@ -9,8 +9,8 @@ import (
 	"sync/atomic"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/keyfile"
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/keyfile"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 )
 
 // A replay is the outcome of a trace at one capacity.

@@ -10,9 +10,9 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/heapsize"
-	"github.com/shardcache/shardcache/internal/term"
-	"github.com/shardcache/shardcache/internal/zipf"
+	"github.com/shardcache/shardcache/internal/toolkit/heapsize"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
+	"github.com/shardcache/shardcache/internal/toolkit/zipf"
 )
 
 const (

@@ -16,7 +16,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/shardcache/shardcache/internal/keyfile"
+	"github.com/shardcache/shardcache/internal/toolkit/keyfile"
 	"github.com/shardcache/shardcache/strategies"
 )
 

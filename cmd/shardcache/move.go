@@ -8,7 +8,7 @@ import (
 	"io"
 	"strings"
 
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 

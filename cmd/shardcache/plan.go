@@ -8,8 +8,8 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/shardcache/shardcache/internal/keyfile"
-	"github.com/shardcache/shardcache/internal/movement"
+	"github.com/shardcache/shardcache/internal/toolkit/keyfile"
+	"github.com/shardcache/shardcache/internal/toolkit/movement"
 	"github.com/shardcache/shardcache/strategies"
 )
 

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/shardcache/shardcache/internal/movement"
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/movement"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 )
 
 const planBarWidth = 20

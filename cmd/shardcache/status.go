@@ -10,7 +10,7 @@ import (
 	"strings"
 	"text/tabwriter"
 
-	"github.com/shardcache/shardcache/internal/term"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 

@@ -9,7 +9,7 @@ import (
 	"strings"
 
 	"github.com/shardcache/shardcache/bench/internal/report"
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 // Info is a reply to INFO.

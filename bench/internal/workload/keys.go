@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardcache/shardcache/internal/zipf"
+	"github.com/shardcache/shardcache/internal/toolkit/zipf"
 )
 
 // sequences returns n sequences of ranks, of equal length, that follow the pattern.

@@ -12,7 +12,7 @@ import (
 
 	"github.com/shardcache/shardcache/contrib/otel/internal/oteltest"
 	"github.com/shardcache/shardcache/contrib/otel/otelredis"
-	"github.com/shardcache/shardcache/internal/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/contrib/prometheus/internal/scrapetest"
 	"github.com/shardcache/shardcache/contrib/prometheus/promredis"
-	"github.com/shardcache/shardcache/internal/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardcache/shardcache/internal/merge"
+	"github.com/shardcache/shardcache/redisbackend/internal/merge"
 )
 
 var errTest = errors.New("test")

@@ -20,7 +20,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const root = "../.."
+const root = "../../.."
 
 var commonImports = []string{
 	"bytes", "cmp", "context", "crypto/tls", "database/sql", "encoding/json", "errors", "fmt", "io", "iter", "log", "log/slog",
@@ -128,7 +128,7 @@ func TestSnippetsCompile(t *testing.T) {
 		page, err := os.ReadFile(file)
 		require.NoError(t, err)
 		for _, fault := range c.check(file, string(page)) {
-			t.Errorf("%s (internal/doctest/doc.go has the rules for snippets)", fault)
+			t.Errorf("%s (internal/testkit/doctest/doc.go has the rules for snippets)", fault)
 		}
 	}
 }
@@ -141,16 +141,16 @@ func TestTheCheckerTellsGoodSnippetsFromBad(t *testing.T) {
 		block("func f(\n\tn int,\n) int {\n\n\treturn n\n}\ntype T int\nx := T(f(1))"): "",
 		block("import \"math/rand/v2\"\nn := rand.N(1)"):                               "",
 		"<!-- go\nvar n int\n-->\n" + block("n++"):                                     "",
-		"```sh\nnot Go\n```\n":                                              "",
-		"text\n" + block("x := 1\nx = y"):                                   "page.md:4: undefined: y",
-		"- item\n  ```Go\r\n  x := y\r\n  ```\r\n":                          "page.md:3: undefined: y",
-		block("var o shardcache.Options[int, int]\no.Size = 1"):             "o.Size undefined",
-		block("time.Sleep(...)"):                                            "page.md:2",
-		block("time.Second"):                                                "is not used",
-		block("package main\nfunc main() { x := 1 }"):                       "declared and not used",
-		block("package main\nfunc main() { time.Sleep(0) }"):                "undefined: time",
-		block(`import "github.com/shardcache/shardcache/internal/zipf"`): "users cannot import it",
-		"```go\nx := 1\n":                                                   "has no end",
+		"```sh\nnot Go\n```\n":                                                      "",
+		"text\n" + block("x := 1\nx = y"):                                           "page.md:4: undefined: y",
+		"- item\n  ```Go\r\n  x := y\r\n  ```\r\n":                                  "page.md:3: undefined: y",
+		block("var o shardcache.Options[int, int]\no.Size = 1"):                     "o.Size undefined",
+		block("time.Sleep(...)"):                                                    "page.md:2",
+		block("time.Second"):                                                        "is not used",
+		block("package main\nfunc main() { x := 1 }"):                               "declared and not used",
+		block("package main\nfunc main() { time.Sleep(0) }"):                        "undefined: time",
+		block(`import "github.com/shardcache/shardcache/internal/toolkit/zipf"`): "users cannot import it",
+		"```go\nx := 1\n":                                                           "has no end",
 	} {
 		if faults := c.check("page.md", page); fault == "" {
 			assert.Empty(t, faults, page)

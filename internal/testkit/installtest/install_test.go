@@ -15,7 +15,7 @@ import (
 )
 
 const (
-	root   = "../.."
+	root   = "../../.."
 	owner  = "github.com/shardcache"
 	module = owner + "/shardcache"
 )

@@ -10,8 +10,8 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/shardcache/shardcache/internal/heapsize"
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
+	"github.com/shardcache/shardcache/internal/toolkit/heapsize"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 // A gauge is something that must not grow. Gauges are read while the load rests and

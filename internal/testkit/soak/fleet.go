@@ -12,9 +12,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
-	"github.com/shardcache/shardcache/internal/redistest/relay"
-	"github.com/shardcache/shardcache/internal/subprocess"
+	"github.com/shardcache/shardcache/internal/testkit/redistest/relay"
+	"github.com/shardcache/shardcache/internal/testkit/subprocess"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 

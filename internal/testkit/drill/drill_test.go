@@ -8,8 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardcache/shardcache/internal/drill"
-	"github.com/shardcache/shardcache/internal/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/drill"
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
 )
 
 func TestMain(m *testing.M) {

@@ -12,7 +12,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/shardcache/shardcache/internal/soak"
+	"github.com/shardcache/shardcache/internal/testkit/soak"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 

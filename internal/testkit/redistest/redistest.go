@@ -18,8 +18,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
-	"github.com/shardcache/shardcache/internal/redistest/relay"
+	"github.com/shardcache/shardcache/internal/testkit/redistest/relay"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 // Do logs in as a user of its own, so that tests are free to lock down the

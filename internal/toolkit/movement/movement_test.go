@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardcache/shardcache/internal/movement"
+	"github.com/shardcache/shardcache/internal/toolkit/movement"
 	"github.com/shardcache/shardcache/strategies"
 )
 

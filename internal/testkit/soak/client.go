@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/subprocess"
+	"github.com/shardcache/shardcache/internal/testkit/subprocess"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 

@@ -15,8 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/goleak"
 
-	"github.com/shardcache/shardcache/internal/redistest"
-	"github.com/shardcache/shardcache/internal/redistest/redisproc"
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

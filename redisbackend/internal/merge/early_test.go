@@ -5,7 +5,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/shardcache/shardcache/internal/merge"
+	"github.com/shardcache/shardcache/redisbackend/internal/merge"
 )
 
 func TestFewCallersGoEarlyAndACrowdMerges(t *testing.T) {
