@@ -12,10 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 	"github.com/shardcache/shardcache/strategies"
 )
 
@@ -40,10 +40,10 @@ var configurations = map[string]func(t *testing.T) userOptions{
 		return userOptions{MaxEntries: 100_000, Shards: 5, Strategy: strategies.Rendezvous()}
 	},
 	"remote in memory": func(*testing.T) userOptions {
-		return userOptions{Remote: new(memstore.Store), Codec: store.JSON[user]()}
+		return userOptions{Remote: storetest.NewMemory(), Codec: store.JSON[user]()}
 	},
 	"two tiers in memory": func(*testing.T) userOptions {
-		return userOptions{Remote: new(memstore.Store), MaxEntries: 500}
+		return userOptions{Remote: storetest.NewMemory(), MaxEntries: 500}
 	},
 	"loading options": func(*testing.T) userOptions {
 		return userOptions{MaxEntries: 100_000, TTL: time.Hour, TTLJitter: 0.1, RefreshAfter: time.Minute, StaleIfError: time.Hour}

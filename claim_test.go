@@ -11,15 +11,15 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 const claimDelay = 10 * time.Millisecond
 
 // slowClaims counts the keys that are claimed, and holds up each claim and its answer.
 type slowClaims struct {
-	memstore.Store
+	storetest.Memory
 	keys atomic.Int64
 }
 
@@ -29,7 +29,7 @@ type slowClaimsNamespace struct {
 }
 
 func (s *slowClaims) Open(spec store.Spec) (store.Namespace, error) {
-	namespace, err := s.Store.Open(spec)
+	namespace, err := s.Memory.Open(spec)
 	return slowClaimsNamespace{namespace, &s.keys}, err
 }
 

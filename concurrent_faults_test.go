@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 // The second batch comes to its shared claim only after the first one's load has failed.
@@ -37,7 +37,7 @@ func TestSharingALostClaimSharesNoFailureOfOtherKeys(t *testing.T) {
 
 func TestKeyThatDoesNotDecodeKeepsNoValueLoadedWithoutTheStore(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		remote := new(memstore.Store)
+		remote := storetest.NewMemory()
 		options := intOptions{Remote: remote, MaxEntries: 10, KeyCodec: oneWayKeys{}}
 		reader, writer := newCache(t, options), newCache(t, options)
 		remote.SetUnreachable(true)

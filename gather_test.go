@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 func countEntries[K comparable, V any](_ context.Context, _ string, entries iter.Seq2[K, V]) (int, error) {
@@ -90,10 +90,10 @@ func TestGatherBoundsItsConcurrencyAndNamesFailures(t *testing.T) {
 }
 
 func TestAFailedScanIsNeverAnEmptyOne(t *testing.T) {
-	remote := new(memstore.Store)
+	remote := storetest.NewMemory()
 	c := newRealTimeCache(t, intOptions{Remote: remote})
 	remote.SetUnreachable(true)
 	_, err := shardcache.Gather(t.Context(), c, 2, countEntries, sum)
-	assert.ErrorIs(t, err, memstore.ErrUnreachable)
-	assert.ErrorIs(t, c.Range(t.Context(), nil), memstore.ErrUnreachable)
+	assert.ErrorIs(t, err, storetest.ErrUnreachable)
+	assert.ErrorIs(t, c.Range(t.Context(), nil), storetest.ErrUnreachable)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 // A server that is full, or a rollout, refuses claims and yet acknowledges writes.
@@ -20,7 +20,7 @@ func TestAWriteThroughAnotherCacheOfTheStoreEndsTheSharingOfAnUnclaimedLoad(t *t
 		"Clear":  func(ctx context.Context, c *shardcache.Cache[int, int]) error { return c.Clear(ctx) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			withAndWithoutTier(t, func(t *testing.T, remote *memstore.Store, options intOptions) {
+			withAndWithoutTier(t, func(t *testing.T, remote *storetest.Memory, options intOptions) {
 				reader, writer := newCache(t, options), newCache(t, options)
 				slowly := func(value int) func(context.Context, int) (int, error) {
 					return func(context.Context, int) (int, error) {

@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 type intCache = shardcache.Cache[int, int]
@@ -50,7 +50,7 @@ func inEveryPlace(t *testing.T, options intOptions, test func(t *testing.T, c *i
 					options.MaxEntries = 1000
 				}
 				if place != "local" {
-					options.Remote = new(memstore.Store)
+					options.Remote = storetest.NewMemory()
 				}
 				test(t, newCache(t, options))
 			})

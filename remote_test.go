@@ -17,10 +17,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 	"github.com/shardcache/shardcache/strategies"
 )
 
@@ -28,7 +28,7 @@ import (
 func newRemoteCache[K comparable, V any](t *testing.T, options shardcache.Options[K, V]) *shardcache.Cache[K, V] {
 	t.Helper()
 	if options.Remote == nil {
-		options.Remote = new(memstore.Store)
+		options.Remote = storetest.NewMemory()
 	}
 	c, err := shardcache.New(options)
 	require.NoError(t, err)
@@ -52,7 +52,7 @@ func failedKeys[K comparable](t *testing.T, err error) []K {
 }
 
 func TestRemoteOptionsThatWouldBeIgnoredAreErrors(t *testing.T) {
-	remote := new(memstore.Store)
+	remote := storetest.NewMemory()
 	for want, options := range map[string]userOptions{
 		"Weigher":         {Remote: remote, Weigher: func(string, user) int64 { return 1 }},
 		"IdleTTL":         {Remote: remote, IdleTTL: time.Second},
@@ -71,7 +71,7 @@ func TestRemoteOptionsThatWouldBeIgnoredAreErrors(t *testing.T) {
 }
 
 func TestRemoteRefusesTypesThatItCannotStore(t *testing.T) {
-	remote := new(memstore.Store)
+	remote := storetest.NewMemory()
 	_, err := shardcache.New(shardcache.Options[string, struct{ token string }]{Remote: remote})
 	assert.ErrorContains(t, err, "V.token is unexported")
 	_, err = shardcache.New(shardcache.Options[*user, string]{Remote: remote})

@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 func save(t testing.TB, from interface{ SaveTo(io.Writer) error }) []byte {
@@ -101,7 +101,7 @@ func TestSnapshotOfACache(t *testing.T) {
 		synctest.Wait()
 		assert.Equal(t, 11, cached(t, after, 1))
 
-		remote := newCache(t, intOptions{Remote: new(memstore.Store)})
+		remote := newCache(t, intOptions{Remote: storetest.NewMemory()})
 		assert.ErrorContains(t, remote.SaveTo(io.Discard), "Remote")
 		assert.ErrorContains(t, remote.LoadFrom(nil), "Remote")
 		assert.ErrorContains(t, remote.Resize(1), "MaxEntries")

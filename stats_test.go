@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 func TestLoadTimeAddsUpTheLoadersCalls(t *testing.T) {
@@ -28,7 +28,7 @@ func TestLoadTimeAddsUpTheLoadersCalls(t *testing.T) {
 
 func TestLoadedValuesThatCannotBeStoredAreCounted(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, err := shardcache.New(shardcache.Options[int, []byte]{Remote: new(memstore.Store), Logger: discardLog})
+		c, err := shardcache.New(shardcache.Options[int, []byte]{Remote: storetest.NewMemory(), Logger: discardLog})
 		require.NoError(t, err)
 		defer c.Close()
 		value, err := c.GetOrLoad(t.Context(), 1, func(context.Context, int) ([]byte, error) {

@@ -15,16 +15,16 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 // withAndWithoutTier runs a test under fake time, with options over a fresh store.
-func withAndWithoutTier(t *testing.T, test func(t *testing.T, remote *memstore.Store, options intOptions)) {
+func withAndWithoutTier(t *testing.T, test func(t *testing.T, remote *storetest.Memory, options intOptions)) {
 	for name, bound := range map[string]int{"remote": 0, "both": 1000} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				remote := new(memstore.Store)
+				remote := storetest.NewMemory()
 				test(t, remote, intOptions{Remote: remote, MaxEntries: bound, TTL: time.Hour})
 			})
 		})
@@ -32,7 +32,7 @@ func withAndWithoutTier(t *testing.T, test func(t *testing.T, remote *memstore.S
 }
 
 func TestOneCacheLoadsAndTheOthersWait(t *testing.T) {
-	withAndWithoutTier(t, func(t *testing.T, _ *memstore.Store, options intOptions) {
+	withAndWithoutTier(t, func(t *testing.T, _ *storetest.Memory, options intOptions) {
 		db, start := &database{delay: 5 * time.Second}, time.Now()
 		var callers sync.WaitGroup
 		for range 4 {
@@ -48,7 +48,7 @@ func TestOneCacheLoadsAndTheOthersWait(t *testing.T) {
 }
 
 func TestCachesDoNotQueueUpBehindLoadsThatStoreNothing(t *testing.T) {
-	withAndWithoutTier(t, func(t *testing.T, _ *memstore.Store, options intOptions) {
+	withAndWithoutTier(t, func(t *testing.T, _ *storetest.Memory, options intOptions) {
 		db, start := &database{delay: time.Second}, time.Now()
 		var callers sync.WaitGroup
 		for range 20 {
@@ -61,7 +61,7 @@ func TestCachesDoNotQueueUpBehindLoadsThatStoreNothing(t *testing.T) {
 }
 
 func TestCachesShareALoadUnderTheLongestTimeout(t *testing.T) {
-	withAndWithoutTier(t, func(t *testing.T, _ *memstore.Store, options intOptions) {
+	withAndWithoutTier(t, func(t *testing.T, _ *storetest.Memory, options intOptions) {
 		options.LoadTimeout = shardcache.NoExpiry
 		db := &database{delay: time.Second}
 		begin(t.Context(), newCache(t, options), 7, db.load)
@@ -71,7 +71,7 @@ func TestCachesShareALoadUnderTheLongestTimeout(t *testing.T) {
 }
 
 func TestAnotherCacheTakesOverALoadThatIsCutShort(t *testing.T) {
-	withAndWithoutTier(t, func(t *testing.T, _ *memstore.Store, options intOptions) {
+	withAndWithoutTier(t, func(t *testing.T, _ *storetest.Memory, options intOptions) {
 		first, second := newCache(t, options), newCache(t, options)
 		begin(t.Context(), first, 1, (&database{delay: time.Minute}).load)
 		waiting := begin(t.Context(), second, 1, new(database).load)
@@ -85,7 +85,7 @@ func TestAnotherCacheTakesOverALoadThatIsCutShort(t *testing.T) {
 }
 
 func TestPanicAndGoexitReleaseTheKeyForOtherCaches(t *testing.T) {
-	withAndWithoutTier(t, func(t *testing.T, _ *memstore.Store, options intOptions) {
+	withAndWithoutTier(t, func(t *testing.T, _ *storetest.Memory, options intOptions) {
 		first, second := newCache(t, options), newCache(t, options)
 		for key, fail := range []func(){func() { panic("broken loader") }, runtime.Goexit} {
 			failing := begin(t.Context(), first, key, func(context.Context, int) (int, error) {
@@ -106,7 +106,7 @@ func TestPanicAndGoexitReleaseTheKeyForOtherCaches(t *testing.T) {
 func TestAnotherCachesWriteDuringALoadWins(t *testing.T) {
 	for name, write := range writes {
 		t.Run(name, func(t *testing.T) {
-			withAndWithoutTier(t, func(t *testing.T, _ *memstore.Store, options intOptions) {
+			withAndWithoutTier(t, func(t *testing.T, _ *storetest.Memory, options intOptions) {
 				loading, writing, db := newCache(t, options), newCache(t, options), &database{delay: time.Second}
 				slow := begin(t.Context(), loading, 1, db.load)
 				db.version.Store(49)
@@ -121,7 +121,7 @@ func TestAnotherCachesWriteDuringALoadWins(t *testing.T) {
 }
 
 func TestLoaderAnswersWhileTheStoreIsDown(t *testing.T) {
-	withAndWithoutTier(t, func(t *testing.T, remote *memstore.Store, options intOptions) {
+	withAndWithoutTier(t, func(t *testing.T, remote *storetest.Memory, options intOptions) {
 		c, db := newCache(t, options), &database{delay: 400 * time.Millisecond}
 		remote.SetUnreachable(true)
 		var callers sync.WaitGroup
@@ -156,7 +156,7 @@ func TestTierServesHitsUntilAnotherCacheWrites(t *testing.T) {
 	for name, write := range writes {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
-				options := intOptions{Remote: new(memstore.Store), MaxEntries: 10}
+				options := intOptions{Remote: storetest.NewMemory(), MaxEntries: 10}
 				reader, writer := newCache(t, options), newCache(t, options)
 				require.NoError(t, writer.Set(t.Context(), 1, 1))
 				for range 10 {
@@ -186,7 +186,7 @@ func (c countedCodec) Decode(data []byte) (int, error) {
 func TestHitsStayLocalDuringARefresh(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		codec := countedCodec{store.JSON[int](), new(atomic.Int64)}
-		c := newCache(t, intOptions{Remote: new(memstore.Store), MaxEntries: 10, TTL: time.Hour, RefreshAfter: time.Minute, Codec: codec})
+		c := newCache(t, intOptions{Remote: storetest.NewMemory(), MaxEntries: 10, TTL: time.Hour, RefreshAfter: time.Minute, Codec: codec})
 		require.NoError(t, c.Set(t.Context(), 1, 7))
 		elapse(time.Minute)
 		db := &database{delay: 2 * time.Second}
@@ -201,7 +201,7 @@ func TestHitsStayLocalDuringARefresh(t *testing.T) {
 
 func TestCopyEndsWithItsOriginalOrItsGuard(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		remote := new(memstore.Store)
+		remote := storetest.NewMemory()
 		c := newCache(t, intOptions{Remote: remote, MaxEntries: 10, TTL: time.Hour})
 		require.NoError(t, c.SetWithTTL(t.Context(), 1, 1, time.Minute))
 		require.NoError(t, c.Set(t.Context(), 2, 2))
@@ -232,7 +232,7 @@ func TestNoticeThatOvertakesAReplyIsNotLost(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				codec := hookedCodec{store.JSON[int](), new(atomic.Pointer[func()])}
-				options := intOptions{Remote: new(memstore.Store), MaxEntries: 10, Codec: codec}
+				options := intOptions{Remote: storetest.NewMemory(), MaxEntries: 10, Codec: codec}
 				reader, writer := newCache(t, options), newCache(t, options)
 				require.NoError(t, writer.Set(t.Context(), 1, 1))
 				codec.decoded.Store(new(func() { assert.NoError(t, write.do(t.Context(), writer)) }))
@@ -254,7 +254,7 @@ func (oneWayKeys) DecodeKey(string) (int, error) { return 0, errors.ErrUnsupport
 func TestOwnWriteOvertakesAReplyThoughKeysDoNotDecode(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		codec := hookedCodec{store.JSON[int](), new(atomic.Pointer[func()])}
-		c := newCache(t, intOptions{Remote: new(memstore.Store), MaxEntries: 10, Codec: codec, KeyCodec: oneWayKeys{}})
+		c := newCache(t, intOptions{Remote: storetest.NewMemory(), MaxEntries: 10, Codec: codec, KeyCodec: oneWayKeys{}})
 		require.NoError(t, c.Set(t.Context(), 1, 1))
 		codec.decoded.Store(new(func() { assert.NoError(t, c.Set(t.Context(), 1, 2)) }))
 		assert.Equal(t, []int{1, 2}, []int{cached(t, c, 1), cached(t, c, 1)})
@@ -264,7 +264,7 @@ func TestOwnWriteOvertakesAReplyThoughKeysDoNotDecode(t *testing.T) {
 func TestTiersListenerMayCallTheCache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var c *intCache
-		c = newCache(t, intOptions{Remote: new(memstore.Store), MaxEntries: 10, OnRemove: func(key, value int, _ shardcache.Cause) {
+		c = newCache(t, intOptions{Remote: storetest.NewMemory(), MaxEntries: 10, OnRemove: func(key, value int, _ shardcache.Cause) {
 			assert.NoError(t, c.Set(context.Background(), key+1, value))
 		}})
 		require.NoError(t, c.Set(t.Context(), 1, 7))
@@ -277,7 +277,7 @@ func TestTiersListenerMayCallTheCache(t *testing.T) {
 
 func TestLoadedValueThatCannotBeStoredIsStillReturned(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		c, err := shardcache.New(shardcache.Options[int, []byte]{Remote: new(memstore.Store), Logger: discardLog})
+		c, err := shardcache.New(shardcache.Options[int, []byte]{Remote: storetest.NewMemory(), Logger: discardLog})
 		require.NoError(t, err)
 		defer c.Close()
 		start := time.Now()

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 func TestBlockedListenerOfATierHoldsBoundedWorkAndMissesNothing(t *testing.T) {
@@ -21,7 +21,7 @@ func TestBlockedListenerOfATierHoldsBoundedWorkAndMissesNothing(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				var told atomic.Int64
 				blocked := make(chan struct{})
-				c := newCache(t, intOptions{Remote: new(memstore.Store), MaxEntries: 10, OnRemove: func(int, int, shardcache.Cause) {
+				c := newCache(t, intOptions{Remote: storetest.NewMemory(), MaxEntries: 10, OnRemove: func(int, int, shardcache.Cause) {
 					told.Add(1)
 					<-blocked
 				}})
@@ -47,7 +47,7 @@ func TestBlockedListenerOfATierHoldsBoundedWorkAndMissesNothing(t *testing.T) {
 func TestListenerOfATierIsStillCalledAfterGoexit(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		var told atomic.Int64
-		c := newCache(t, intOptions{Remote: new(memstore.Store), MaxEntries: 10, OnRemove: func(int, int, shardcache.Cause) {
+		c := newCache(t, intOptions{Remote: storetest.NewMemory(), MaxEntries: 10, OnRemove: func(int, int, shardcache.Cause) {
 			told.Add(1)
 			runtime.Goexit()
 		}})
@@ -62,7 +62,7 @@ func TestListenerOfATierIsStillCalledAfterGoexit(t *testing.T) {
 
 func TestKeyThatDoesNotDecodeGetsNoCopyAndIsLogged(t *testing.T) {
 	var log bytes.Buffer
-	options := intOptions{Remote: new(memstore.Store), MaxEntries: 10, KeyCodec: oneWayKeys{}, Logger: slog.New(slog.NewTextHandler(&log, nil))}
+	options := intOptions{Remote: storetest.NewMemory(), MaxEntries: 10, KeyCodec: oneWayKeys{}, Logger: slog.New(slog.NewTextHandler(&log, nil))}
 	reader, writer := newRemoteCache(t, options), newRemoteCache(t, options)
 	for value := range 2 {
 		require.NoError(t, writer.Set(t.Context(), 1, value))

@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 type (
@@ -248,12 +248,12 @@ func TestUpdateLosesNoRaceWithOverwrites(t *testing.T) {
 }
 
 func TestUpdateReadsTheStoreAndNotItsCopy(t *testing.T) {
-	remote := new(memstore.Store)
+	remote := storetest.NewMemory()
 	c := newRealTimeCache(t, intOptions{Remote: remote, MaxEntries: 10})
 	remote.SetUnreachable(true)
 	_, err := c.GetOrLoad(t.Context(), 1, func(context.Context, int) (int, error) { return 5, nil }) // kept in the tier alone
 	require.NoError(t, err)
-	assert.ErrorIs(t, c.Update(t.Context(), []int{1}, func(*intTx) error { return nil }), memstore.ErrUnreachable)
+	assert.ErrorIs(t, c.Update(t.Context(), []int{1}, func(*intTx) error { return nil }), storetest.ErrUnreachable)
 	remote.SetUnreachable(false)
 	assert.Equal(t, []int{-1}, addTen(t, c, func() {}))
 	assert.Equal(t, 9, cached(t, c, 1))

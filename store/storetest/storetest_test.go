@@ -10,7 +10,6 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/store"
 	"github.com/shardcache/shardcache/store/storetest"
 )
@@ -23,7 +22,7 @@ func TestMemoryStore(t *testing.T) {
 		if flaw := os.Getenv(flawEnv); flaw != "" {
 			return &flawedStore{flaw: flaw}
 		}
-		return new(memstore.Store)
+		return storetest.NewMemory()
 	})
 }
 
@@ -45,7 +44,7 @@ func TestSuiteFindsFlaws(t *testing.T) {
 }
 
 type flawedStore struct {
-	memstore.Store
+	storetest.Memory
 	flaw string
 }
 
@@ -60,7 +59,7 @@ func (s *flawedStore) Open(spec store.Spec) (store.Namespace, error) {
 		spec.Shape = 0
 	}
 	var err error
-	n.Namespace, err = s.Store.Open(spec)
+	n.Namespace, err = s.Memory.Open(spec)
 	return n, err
 }
 

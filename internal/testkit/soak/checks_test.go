@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/shardcache/shardcache/internal/memstore"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 )
 
 // update gives row 0 a new version.
@@ -96,7 +96,7 @@ func (failsReads) Get(context.Context, string) ([]byte, bool, error) {
 // serve writes through one access and reads through another, until a check fails.
 func serve(t *testing.T, tiered bool, flaw func(store.Namespace) store.Namespace) (err error) {
 	synctest.Test(t, func(t *testing.T) {
-		l, remote := new(ledger), flawedStore{new(memstore.Store), flaw}
+		l, remote := new(ledger), flawedStore{storetest.NewMemory(), flaw}
 		go l.age(t.Context())
 		s := service{newWatchdog(&l.tallies[0]), l, 0, redisbackend.Remap, slog.New(slog.DiscardHandler)}
 		open := func(tiered bool) *cache {

@@ -1,6 +1,4 @@
-// Package memstore is the smallest store that fulfils the contract. It lets
-// tests run a cache over a remote store with no server, and under fake time.
-package memstore
+package storetest
 
 import (
 	"context"
@@ -11,11 +9,17 @@ import (
 	"github.com/shardcache/shardcache/store"
 )
 
-// ErrUnreachable is the error of a write to a store that is unreachable.
-var ErrUnreachable = errors.New("memstore: unreachable")
+// ErrUnreachable is the error of a write to a [Memory] that is unreachable.
+var ErrUnreachable = errors.New("storetest: the store is unreachable")
 
-// A Store keeps entries in a map. Its zero value is ready for use.
-type Store struct {
+// A Memory is a store in memory with every capability, for unit tests of code
+// that uses a remote cache. Pass it as Options.Remote. Keys and values go
+// through their codecs, as they do with Redis. Caches that share a Memory and a
+// name act like processes that share a server.
+//
+// It starts no goroutine and needs no closing, so it works under
+// testing/synctest. It has no bound on its size. The zero value is ready for use.
+type Memory struct {
 	mu          sync.Mutex
 	entries     map[address]entry
 	claims      map[address]claim
@@ -25,6 +29,9 @@ type Store struct {
 	unreachable bool
 	notices     uint32
 }
+
+// NewMemory returns an empty store.
+func NewMemory() *Memory { return new(Memory) }
 
 type address struct{ name, key string }
 
@@ -39,30 +46,30 @@ type entry struct {
 }
 
 // Open accepts every cache.
-func (s *Store) Open(spec store.Spec) (store.Namespace, error) {
-	return namespace{s, spec}, nil
+func (m *Memory) Open(spec store.Spec) (store.Namespace, error) {
+	return memoryNamespace{m, spec}, nil
 }
 
 // SetUnreachable makes the store act as a dead server would, or ends that. While
 // it is unreachable, reads miss, looks and claims cannot tell, fills are dropped
 // and writes fail. The guards that it gave before never hold again.
-func (s *Store) SetUnreachable(unreachable bool) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.unreachable = unreachable
-	if unreachable && s.guard != nil {
-		s.guard.Revoke()
-		s.guard = nil
+func (m *Memory) SetUnreachable(unreachable bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.unreachable = unreachable
+	if unreachable && m.guard != nil {
+		m.guard.Revoke()
+		m.guard = nil
 	}
 }
 
-type namespace struct {
-	*Store
+type memoryNamespace struct {
+	*Memory
 	spec store.Spec
 }
 
 // locked runs f under the store's lock, unless ctx has ended.
-func (n namespace) locked(ctx context.Context, f func()) error {
+func (n memoryNamespace) locked(ctx context.Context, f func()) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -75,23 +82,23 @@ func (n namespace) locked(ctx context.Context, f func()) error {
 	return nil
 }
 
-func (n namespace) at(key string) address { return address{n.spec.Name, key} }
+func (n memoryNamespace) at(key string) address { return address{n.spec.Name, key} }
 
-func (n namespace) Get(ctx context.Context, key string) ([]byte, bool, error) {
+func (n memoryNamespace) Get(ctx context.Context, key string) ([]byte, bool, error) {
 	values := [][]byte{nil}
 	err := n.GetMany(ctx, []string{key}, values)
 	return values[0], values[0] != nil, err
 }
 
-func (n namespace) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+func (n memoryNamespace) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
 	return n.SetMany(ctx, []store.Entry{{Key: key, Value: value, TTL: ttl}})
 }
 
-func (n namespace) Delete(ctx context.Context, key string) error {
+func (n memoryNamespace) Delete(ctx context.Context, key string) error {
 	return n.DeleteMany(ctx, []string{key})
 }
 
-func (n namespace) GetMany(ctx context.Context, keys []string, values [][]byte) error {
+func (n memoryNamespace) GetMany(ctx context.Context, keys []string, values [][]byte) error {
 	return n.locked(ctx, func() {
 		for i, key := range keys {
 			if found := n.lookLocked(key); found.State == store.Present {
@@ -101,7 +108,7 @@ func (n namespace) GetMany(ctx context.Context, keys []string, values [][]byte) 
 	})
 }
 
-func (n namespace) SetMany(_ context.Context, entries []store.Entry) error {
+func (n memoryNamespace) SetMany(_ context.Context, entries []store.Entry) error {
 	fills := make([]store.Fill, len(entries))
 	for i, e := range entries {
 		fills[i] = store.Fill{Key: e.Key, Value: e.Value, TTL: e.TTL}
@@ -109,7 +116,7 @@ func (n namespace) SetMany(_ context.Context, entries []store.Entry) error {
 	return n.write(fills)
 }
 
-func (n namespace) DeleteMany(_ context.Context, keys []string) error {
+func (n memoryNamespace) DeleteMany(_ context.Context, keys []string) error {
 	fills := make([]store.Fill, len(keys))
 	for i, key := range keys {
 		fills[i].Key = key
@@ -119,7 +126,7 @@ func (n namespace) DeleteMany(_ context.Context, keys []string) error {
 
 // write ignores its caller's context. A write that fails must still remove the
 // old value, so it is simplest to let every write land.
-func (n namespace) write(fills []store.Fill) (err error) {
+func (n memoryNamespace) write(fills []store.Fill) (err error) {
 	_ = n.locked(context.Background(), func() {
 		for _, f := range fills {
 			if n.unreachable {
@@ -134,7 +141,7 @@ func (n namespace) write(fills []store.Fill) (err error) {
 	return err
 }
 
-func (n namespace) putLocked(f store.Fill) {
+func (n memoryNamespace) putLocked(f store.Fill) {
 	delete(n.claims, n.at(f.Key))
 	if f.TTL <= 0 {
 		delete(n.entries, n.at(f.Key))
@@ -144,9 +151,9 @@ func (n namespace) putLocked(f store.Fill) {
 	n.entries[n.at(f.Key)] = entry{n.writes, n.spec.Shape, string(f.Value), f.NotFound, time.Now(), f.TTL, n.spec.Grace}
 }
 
-func (namespace) Terms() store.Terms { return store.Terms{MaxKeySize: store.MaxKeySize} }
+func (memoryNamespace) Terms() store.Terms { return store.Terms{MaxKeySize: store.MaxKeySize} }
 
-func (n namespace) Clear(ctx context.Context) error {
+func (n memoryNamespace) Clear(ctx context.Context) error {
 	defer n.tell(store.Listener.Cleared)
 	var failure error
 	err := n.locked(ctx, func() {

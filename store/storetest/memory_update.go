@@ -1,4 +1,4 @@
-package memstore
+package storetest
 
 import (
 	"context"
@@ -13,9 +13,9 @@ import (
 // partitions is enough to show that a caller visits more than the first.
 const partitions = 3
 
-var errConflict = errors.New("memstore: a key has changed")
+var errConflict = errors.New("storetest: a key has changed")
 
-func (n namespace) Update(ctx context.Context, keys []string, edit func([]store.Cell) error) error {
+func (n memoryNamespace) Update(ctx context.Context, keys []string, edit func([]store.Cell) error) error {
 	for {
 		if err := n.tryUpdate(ctx, keys, edit); !errors.Is(err, errConflict) {
 			return err
@@ -23,7 +23,7 @@ func (n namespace) Update(ctx context.Context, keys []string, edit func([]store.
 	}
 }
 
-func (n namespace) tryUpdate(ctx context.Context, keys []string, edit func([]store.Cell) error) error {
+func (n memoryNamespace) tryUpdate(ctx context.Context, keys []string, edit func([]store.Cell) error) error {
 	cells, seen := make([]store.Cell, len(keys)), make([]uint64, len(keys))
 	err := n.reachable(ctx, func() error {
 		for i, key := range keys {
@@ -59,7 +59,7 @@ func (n namespace) tryUpdate(ctx context.Context, keys []string, edit func([]sto
 }
 
 // presentLocked returns nil and zero for a miss.
-func (n namespace) presentLocked(key string) (value []byte, number uint64) {
+func (n memoryNamespace) presentLocked(key string) (value []byte, number uint64) {
 	if found := n.lookLocked(key); found.State == store.Present {
 		return found.Value, found.Seen
 	}
@@ -67,7 +67,7 @@ func (n namespace) presentLocked(key string) (value []byte, number uint64) {
 }
 
 // reachable is locked for the calls that fail while the store is unreachable.
-func (n namespace) reachable(ctx context.Context, f func() error) error {
+func (n memoryNamespace) reachable(ctx context.Context, f func() error) error {
 	failure := ErrUnreachable
 	err := n.locked(ctx, func() {
 		if !n.unreachable {
@@ -80,7 +80,7 @@ func (n namespace) reachable(ctx context.Context, f func() error) error {
 	return failure
 }
 
-func (n namespace) Partitions(ctx context.Context) ([]store.Partition, error) {
+func (n memoryNamespace) Partitions(ctx context.Context) ([]store.Partition, error) {
 	parts := make([]store.Partition, partitions)
 	for i := range parts {
 		parts[i] = store.Partition{Name: strconv.Itoa(i), Scan: func(ctx context.Context, visit func(string, []byte) bool) error {
@@ -90,7 +90,7 @@ func (n namespace) Partitions(ctx context.Context) ([]store.Partition, error) {
 	return parts, ctx.Err()
 }
 
-func (n namespace) scan(ctx context.Context, partition uint64, visit func(string, []byte) bool) error {
+func (n memoryNamespace) scan(ctx context.Context, partition uint64, visit func(string, []byte) bool) error {
 	values := map[string][]byte{}
 	err := n.reachable(ctx, func() error {
 		for a := range n.entries {

@@ -1,4 +1,4 @@
-package memstore
+package storetest
 
 import (
 	"context"
@@ -18,14 +18,14 @@ type watcher struct {
 }
 
 // tokenLocked returns the token of the live claim on key, or zero.
-func (n namespace) tokenLocked(key string) store.Token {
+func (n memoryNamespace) tokenLocked(key string) store.Token {
 	if c := n.claims[n.at(key)]; !n.unreachable && time.Since(c.renewed) < store.TokenLife {
 		return c.token
 	}
 	return 0
 }
 
-func (n namespace) lookLocked(key string) store.Found {
+func (n memoryNamespace) lookLocked(key string) store.Found {
 	if n.unreachable {
 		return store.Found{}
 	}
@@ -52,7 +52,7 @@ func (n namespace) lookLocked(key string) store.Found {
 	return found
 }
 
-func (n namespace) Look(ctx context.Context, keys []string, found []store.Found) error {
+func (n memoryNamespace) Look(ctx context.Context, keys []string, found []store.Found) error {
 	return n.locked(ctx, func() {
 		watched := len(n.listenersLocked()) > 0 && !n.unreachable
 		if watched && n.guard == nil {
@@ -70,7 +70,7 @@ func (n namespace) Look(ctx context.Context, keys []string, found []store.Found)
 	})
 }
 
-func (n namespace) Claim(ctx context.Context, token store.Token, keys []string, found []store.Found) error {
+func (n memoryNamespace) Claim(ctx context.Context, token store.Token, keys []string, found []store.Found) error {
 	return n.locked(ctx, func() {
 		for i, key := range keys {
 			switch now := n.lookLocked(key); {
@@ -84,7 +84,7 @@ func (n namespace) Claim(ctx context.Context, token store.Token, keys []string, 
 	})
 }
 
-func (n namespace) Renew(ctx context.Context, token store.Token, keys []string) error {
+func (n memoryNamespace) Renew(ctx context.Context, token store.Token, keys []string) error {
 	return n.locked(ctx, func() {
 		for _, key := range keys {
 			if n.tokenLocked(key) == token {
@@ -94,7 +94,7 @@ func (n namespace) Renew(ctx context.Context, token store.Token, keys []string) 
 	})
 }
 
-func (n namespace) Release(ctx context.Context, token store.Token, keys []string) error {
+func (n memoryNamespace) Release(ctx context.Context, token store.Token, keys []string) error {
 	return n.locked(ctx, func() {
 		for _, key := range keys {
 			if n.tokenLocked(key) == token {
@@ -104,7 +104,7 @@ func (n namespace) Release(ctx context.Context, token store.Token, keys []string
 	})
 }
 
-func (n namespace) Fill(ctx context.Context, token store.Token, fills []store.Fill) error {
+func (n memoryNamespace) Fill(ctx context.Context, token store.Token, fills []store.Fill) error {
 	var filled []string
 	err := n.locked(ctx, func() {
 		for _, f := range fills {
@@ -120,7 +120,7 @@ func (n namespace) Fill(ctx context.Context, token store.Token, fills []store.Fi
 	return err
 }
 
-func (n namespace) Watch(listener store.Listener) (stop func()) {
+func (n memoryNamespace) Watch(listener store.Listener) (stop func()) {
 	w := &watcher{n.spec.Name, listener}
 	_ = n.locked(context.Background(), func() { n.watchers[w] = struct{}{} })
 	return func() {
@@ -129,12 +129,12 @@ func (n namespace) Watch(listener store.Listener) (stop func()) {
 }
 
 // Changes tells no key from another.
-func (n namespace) Changes(string) (changes uint32) {
+func (n memoryNamespace) Changes(string) (changes uint32) {
 	_ = n.locked(context.Background(), func() { changes = n.notices })
 	return changes
 }
 
-func (n namespace) listenersLocked() (listeners []store.Listener) {
+func (n memoryNamespace) listenersLocked() (listeners []store.Listener) {
 	for w := range n.watchers {
 		if w.name == n.spec.Name {
 			listeners = append(listeners, w.listener)
@@ -144,7 +144,7 @@ func (n namespace) listenersLocked() (listeners []store.Listener) {
 }
 
 // tell gives a notice to the listeners of this name, under no lock.
-func (n namespace) tell(notice func(store.Listener)) {
+func (n memoryNamespace) tell(notice func(store.Listener)) {
 	var listeners []store.Listener
 	_ = n.locked(context.Background(), func() { listeners, n.notices = n.listenersLocked(), n.notices+1 })
 	for _, l := range listeners {
