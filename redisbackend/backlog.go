@@ -8,6 +8,8 @@ import (
 	"time"
 
 	"github.com/puzpuzpuz/xsync/v3"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
 )
 
 const (
@@ -21,7 +23,7 @@ const (
 
 // A backlog holds the writes that failed or were abandoned, as deletes, until
 // they have removed whatever their keys hold. Meanwhile those keys miss. A durable
-// write is held only while it is under way, so that it overtakes no later one.
+// write is held as it was asked, and only until it has been sent and answered.
 type backlog struct {
 	backend *Backend
 	wake    chan struct{}
@@ -29,8 +31,6 @@ type backlog struct {
 	// keys also has the names of caches whose Clear is unfinished.
 	keys *xsync.MapOf[name, pending]
 	size atomic.Int64 // in bytes; while it is zero, calls need not look at keys
-
-	forsaken atomic.Uint64 // counts the times that bare keys were given up
 
 	inboxMu sync.Mutex
 	inbox   []*leftover
@@ -94,11 +94,13 @@ func (l *backlog) release(n name, unsent bool) {
 func (l *backlog) add(w write) {
 	o := &leftover{write: w, unsent: !w.ticket.Valid() && w.fate != doubtful}
 	switch {
-	case o.unsent && w.durable:
+	case w.durable && !w.ticket.Valid() && !w.owed():
 		return
+	case w.durable:
+		o.unsent = false
 	case o.unsent:
 		o.fate = undone
-	case w.ticket.Valid() && w.sendsValue && !w.durable:
+	case w.ticket.Valid() && w.sendsValue:
 		if o.sendsValue = !w.link.writes.Amend(w.ticket, func(c *change) { c.value = nil }); o.sendsValue {
 			w.link.recall(w.name)
 		}
@@ -157,10 +159,9 @@ func (l *backlog) run() {
 	}
 }
 
-// stuck reports whether a backlog that does not move has a fault to blame. A proxy
-// hides those of its servers.
+// stuck reports whether a backlog that does not move has a fault to blame.
 func (l *backlog) stuck() bool {
-	return l.backend.options.Mode == Proxy || l.backend.state.Load().troubled(l.backend.clock.now())
+	return l.backend.state.Load().troubled(l.backend.clock.now())
 }
 
 func (l *backlog) drainInboxLocked() {
@@ -177,16 +178,13 @@ func (l *backlog) pass() (left int, progressed bool) {
 	b, before := l.backend, len(l.writes)
 	l.writes = slices.DeleteFunc(l.writes, func(o *leftover) bool {
 		if o.ticket.Valid() {
-			if b.collect(noWait, &o.write); o.fate == applied && o.sendsValue {
+			if b.collect(noWait, &o.write); o.fate == applied && o.sendsValue && !o.durable {
 				o.fate = undone // the value has landed, and a delete must follow
 			}
 		}
 		s, now := b.snapshot()
-		refused := o.fate == rejected
-		if refused {
-			o.fate = undone
-		}
-		if o.durable && !o.ticket.Valid() {
+		late := o.durable && (b.ticks.Load() >= o.deadline || s.route(now, o.name).Verdict == membership.Unreachable)
+		if o.durable && !o.ticket.Valid() && (!o.owed() || late && o.cause != nil) {
 			o.fate = confirmed
 		} else if o.plan(s, now) {
 			if o.unsent {
@@ -195,7 +193,9 @@ func (l *backlog) pass() (left int, progressed bool) {
 				o.unsent = false
 			}
 			o.ticket, _ = o.link.writes.Add(noWait, change{name: o.name}, o.size()) // or in the next pass
-			progressed = progressed || !refused
+			progressed = progressed || !o.durable || o.cause == nil
+		} else if late && !o.ticket.Valid() {
+			o.fate = confirmed
 		}
 		if o.fate == confirmed {
 			l.release(o.name, false)
@@ -212,12 +212,11 @@ func (l *backlog) pass() (left int, progressed bool) {
 }
 
 // shed makes room by voiding all the values of the node with the most leftovers,
-// or without a lease, when no owner is certain, of the whole fleet. Bare values
-// cannot be voided, so there it only gives up on them.
+// or without a lease, when no owner is certain, of the whole fleet.
 func (l *backlog) shed(limit int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.drainInboxLocked(); l.size.Load() <= limit || len(l.writes) == 0 {
+	if l.drainInboxLocked(); l.size.Load() <= limit || len(l.writes) == 0 || l.writes[0].durable {
 		return
 	}
 	b := l.backend
@@ -237,8 +236,6 @@ func (l *backlog) shed(limit int64) {
 	}
 	b.update(func(now time.Duration) {
 		switch {
-		case s.pins != nil:
-			l.forsaken.Add(1)
 		case everything:
 			b.machine.SpoilAll(now)
 		default:

@@ -78,7 +78,7 @@ func (b *Backend) openBare(spec store.Spec) (store.Namespace, error) {
 		return nil, fmt.Errorf("redisbackend: Options.Name %q is reserved", spec.Name)
 	}
 	ns := &namespace{backend: b, prefix: b.prefixOf(spec.Name), terms: store.Terms{
-		Bare: true, Durable: !spec.Expires, Blind: mode == Proxy, MaxKeySize: store.MaxKeySize,
+		Bare: true, Durable: true, Blind: mode == Proxy, MaxKeySize: store.MaxKeySize,
 	}}
 	if mode == Proxy {
 		ns.terms.MaxKeySize = maxProxyKeySize - len(ns.prefix)

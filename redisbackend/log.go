@@ -19,7 +19,6 @@ func (b *Backend) logChanges() {
 	}
 	logger := b.options.Logger.With("fleet", b.options.Fleet)
 	var last Status
-	var forsaken uint64
 	nodes := map[string]seen{}
 	for {
 		changed, status := b.changes(), b.Status()
@@ -33,10 +32,6 @@ func (b *Backend) logChanges() {
 		}
 		if status.Rollout != last.Rollout {
 			logger.Info("shardcache: rollout of another node list or strategy", "ongoing", status.Rollout)
-		}
-		if count := b.backlog.forsaken.Load(); count != forsaken {
-			forsaken = count
-			logger.Error("shardcache: too many writes have failed to remove all their old values, which stay until they expire")
 		}
 		for _, n := range status.Nodes {
 			was, known := nodes[n.Name]

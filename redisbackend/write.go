@@ -16,7 +16,7 @@ import (
 // ErrUnavailable reports a call that the key's node could not serve in time. Under
 // Remap only a write gives it, when too few nodes answer. A failed write may yet
 // take effect; if not, the backend removes the key's old value as soon as it can,
-// unless the cache has no TTL.
+// but only under Remap.
 var ErrUnavailable = errors.New("redisbackend: unavailable")
 
 // A write is a Set or Delete on its way. It goes round plan, send, collect until
@@ -26,6 +26,10 @@ type write struct {
 	value   []byte // lent by the caller
 	millis  int64  // zero for a delete
 	durable bool   // if it fails, the old value must stay
+	deletes bool   // it was asked as a Delete
+
+	deadline   int64 // the tick at which its caller would stop waiting
+	unanswered bool  // some attempt may have taken effect
 
 	// The latest attempt.
 	route      membership.Route
@@ -55,7 +59,7 @@ func (ns *namespace) Set(ctx context.Context, key string, value []byte, ttl time
 
 // Delete implements [store.Namespace].
 func (ns *namespace) Delete(ctx context.Context, key string) error {
-	return ns.writeOne(ctx, write{name: name{ns.prefix, key}})
+	return ns.writeOne(ctx, write{name: name{ns.prefix, key}, deletes: true})
 }
 
 // SetMany implements [store.Namespace].
@@ -68,11 +72,11 @@ func (ns *namespace) SetMany(ctx context.Context, entries []store.Entry) error {
 
 // DeleteMany implements [store.Namespace].
 func (ns *namespace) DeleteMany(ctx context.Context, keys []string) error {
-	return ns.writeMany(ctx, len(keys), func(i int) write { return write{name: name{ns.prefix, keys[i]}} })
+	return ns.writeMany(ctx, len(keys), func(i int) write { return write{name: name{ns.prefix, keys[i]}, deletes: true} })
 }
 
 func (ns *namespace) writeOne(ctx context.Context, w write) error {
-	w.durable = ns.terms.Durable
+	w.durable, w.deadline = ns.terms.Durable, ns.backend.ticks.Load()+int64(writeTicks)
 	writes := [1]write{w}
 	err := ns.carryOut(ctx, writes[:])
 	if err != nil {
@@ -93,7 +97,7 @@ func (ns *namespace) writeMany(ctx context.Context, n int, nth func(i int) write
 		writes := resize(&scratch.writes, min(n-start, batchSlice))
 		for i := range writes {
 			writes[i] = nth(start + i)
-			writes[i].durable = ns.terms.Durable
+			writes[i].durable, writes[i].deadline = ns.terms.Durable, ns.backend.ticks.Load()+int64(writeTicks)
 		}
 		if err := ns.carryOut(ctx, writes); err != nil {
 			for i := range writes {
@@ -244,7 +248,10 @@ func (b *Backend) collect(ctx context.Context, w *write) (again bool) {
 		w.fate = applied
 		return false
 	}
-	if b.options.Mode.bare() {
+	if w.durable {
+		if _, answered := rueidis.IsRedisErr(failure); !answered {
+			w.unanswered = true
+		}
 		if isFull(failure) {
 			w.node.refusedWrites.Add(1)
 		}
@@ -275,11 +282,15 @@ func (w *write) confirm(s *state, now time.Duration) bool {
 	return w.fate == confirmed
 }
 
+// owed reports whether a durable write whose caller has left must still be sent.
+func (w *write) owed() bool { return w.deletes && w.fate == undone && !w.unanswered }
+
 // giveUp hands a write to the backlog, and returns the error for its caller.
 func (b *Backend) giveUp(w *write, err error) error {
 	if errors.Is(err, store.ErrClosed) && w.node == nil {
 		return err
 	}
+	w.deletes = w.deletes && !errors.Is(err, ErrUnavailable)
 	b.backlog.add(*w)
 	if !errors.Is(err, ErrUnavailable) {
 		return err
