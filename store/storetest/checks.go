@@ -309,7 +309,12 @@ func failedWritesRemove(f *fixture) {
 		if err := write(key); err != nil {
 			assert.ErrorIs(f, err, context.Canceled, key)
 		}
-		c.awaitNot(key, "old")
+		if !c.Terms().Durable || strings.HasPrefix(key, "Delete") {
+			c.awaitNot(key, "old")
+		} else {
+			_, found := c.get(key)
+			assert.True(f, found, "a failed %s removed the value from a durable store", key)
+		}
 	}
 }
 
