@@ -40,11 +40,13 @@ func newRemote[K comparable, V any](options *Options[K, V], local *Local[K, V]) 
 		return nil, err
 	}
 	namespace, err := options.Remote.Open(store.Spec{
-		Name:    options.Name,
-		Shape:   store.Shape(codec),
-		Expires: options.defaultTTL() != NoExpiry || options.TTLFunc != nil,
-		Grace:   options.StaleIfError,
-		Ages:    options.RefreshAfter > 0,
+		Name:     options.Name,
+		Shape:    store.Shape(codec),
+		Expires:  options.defaultTTL() != NoExpiry || options.TTLFunc != nil,
+		Grace:    options.StaleIfError,
+		Ages:     options.RefreshAfter > 0,
+		Absences: options.NotFoundTTL > 0,
+		Copies:   options.bounded(),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("shardcache: Options.Remote refuses the cache: %w", err)

@@ -29,7 +29,7 @@ const (
 	NotFound
 )
 
-// Found is what [Coordinator.Look] saw under a key.
+// Found is what [Claimer.Look] saw under a key.
 type Found struct {
 	State State
 	// Value is set for Present and Stale. It belongs to the caller.
@@ -63,6 +63,12 @@ type Fill struct {
 
 // A Coordinator is the part of a [Namespace] that lets processes share loads
 // and keep copies.
+type Coordinator interface {
+	Claimer
+	Watcher
+}
+
+// A Claimer lets processes share loads, and keeps a load from overwriting a newer write.
 //
 // A claim marks a key as being loaded. It leaves a value of its shape as it is, and
 // Get and GetMany see neither it nor a Stale or NotFound entry. Every write to the
@@ -73,7 +79,7 @@ type Fill struct {
 // A cache can always ask its loader instead, so these calls do not wait for a
 // store to recover: they give up on a key within about a quarter of a second.
 // They return an error only for an ended context or a closed store.
-type Coordinator interface {
+type Claimer interface {
 	// Look puts what keys[i] holds in found[i], which is zero when passed in.
 	// It writes nothing. Keys may repeat.
 	Look(ctx context.Context, keys []string, found []Found) error
@@ -95,7 +101,11 @@ type Coordinator interface {
 	// Fill carries out each fill whose key still has token, atomically with
 	// taking it off, and drops the others.
 	Fill(ctx context.Context, token Token, fills []Fill) error
+}
 
+// A Watcher tells of writes, so that a process can keep copies. The [Guard] that
+// vouches for a copy comes from [Claimer.Look].
+type Watcher interface {
 	// Watch tells listener of changes under this namespace's name until stop is
 	// called. It does no I/O, so the first looks may come without a guard. A write,
 	// Fill or Clear through any namespace of the same Store and name, failed or not,

@@ -5,6 +5,9 @@
 // package turn a cache's keys and values into those bytes. Package storetest
 // checks a Store against the contract, and package redisbackend fulfils it
 // with Redis or Valkey.
+//
+// A store of your own needs only the three methods of [Basic]. [Adapt] supplies
+// the rest of a [Namespace], or refuses it by name.
 package store
 
 import (
@@ -51,11 +54,17 @@ type Spec struct {
 	Expires bool
 
 	// Grace is how long the store keeps a value after its TTL has run out, for
-	// [Coordinator.Look] alone. Namespaces of one name may differ in it.
+	// [Claimer.Look] alone. Namespaces of one name may differ in it.
 	Grace time.Duration
 
 	// Ages asks for [Found.Age].
 	Ages bool
+
+	// Absences says that the cache stores [NotFound] records.
+	Absences bool
+
+	// Copies says that the cache has a local tier, which needs a [Guard].
+	Copies bool
 }
 
 // A Namespace holds the entries of one cache. It is safe for concurrent use.
@@ -79,6 +88,20 @@ type Spec struct {
 // atomically. If it fails for some keys only, the error is a [*BatchError];
 // any other error applies to every key.
 type Namespace interface {
+	Basic
+	Batcher
+	Clearer
+	Updater
+	Scanner
+	Coordinator
+
+	// Terms says how the namespace departs from the above. They never change.
+	Terms() Terms
+}
+
+// Basic is the part of a [Namespace] that every store has to write. [Adapt] makes
+// the other parts optional.
+type Basic interface {
 	// Get returns the value of key, and whether there is one.
 	Get(ctx context.Context, key string) (value []byte, found bool, err error)
 
@@ -87,7 +110,10 @@ type Namespace interface {
 
 	// Delete removes key. An absent key is no error.
 	Delete(ctx context.Context, key string) error
+}
 
+// A Batcher reads and writes many keys in one call.
+type Batcher interface {
 	// GetMany puts the value of keys[i] in values[i]. The caller passes as many
 	// nil values as keys. A miss or a failure stays nil, and an empty value is
 	// empty but not nil. Keys may repeat.
@@ -98,11 +124,17 @@ type Namespace interface {
 
 	// DeleteMany removes keys, which may repeat.
 	DeleteMany(ctx context.Context, keys []string) error
+}
 
+// A Clearer can empty a namespace.
+type Clearer interface {
 	// Clear removes every entry of this name, whatever its shape, and nothing
 	// else. Entries written while it runs may stay.
 	Clear(ctx context.Context) error
+}
 
+// An Updater can change several keys in one atomic step.
+type Updater interface {
 	// Update is an atomic read-modify-write of keys, which are distinct, and from 1
 	// to [MaxUpdateKeys] in number. It reads them at one instant, calls edit with a
 	// [Cell] for each, and carries out all the writes that edit asks for, or none.
@@ -113,16 +145,14 @@ type Namespace interface {
 	// returns [ErrKeysApart], without calling edit, unless the keys live together.
 	// After any other error the writes may yet take effect, but never twice.
 	Update(ctx context.Context, keys []string, edit func(cells []Cell) error) error
+}
 
+// A Scanner can list its entries.
+type Scanner interface {
 	// Partitions divides the entries into parts that can be scanned at the same
 	// time. A part that is out of reach is listed too, and its scan fails. A store
 	// that cannot list its keys returns an error that wraps [errors.ErrUnsupported].
 	Partitions(ctx context.Context) ([]Partition, error)
-
-	// Terms says how the namespace departs from the above. They never change.
-	Terms() Terms
-
-	Coordinator
 }
 
 // Terms are the ways in which a [Namespace] may depart from its contract.
@@ -144,6 +174,9 @@ type Terms struct {
 
 	// MaxKeySize is the limit on keys, which is at most the package's.
 	MaxKeySize int
+
+	// Lacks holds the optional interfaces that the store behind [Adapt] does not have.
+	Lacks Capabilities
 }
 
 // An Entry is one write of a batch.

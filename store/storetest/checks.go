@@ -111,7 +111,7 @@ func clearRemovesOnlyItsOwn(f *fixture) {
 	for _, name := range names {
 		f.openAs(name, 1).set("b:c", name)
 	}
-	if c := f.open(); c.Terms().Blind {
+	if c := f.open(); !c.clears() {
 		assert.ErrorIs(f, c.Clear(f.Context()), errors.ErrUnsupported)
 		return
 	}
@@ -224,7 +224,7 @@ func largeBatches(f *fixture) {
 			require.Equal(f, entries[i].Value, value, "key %d", i)
 		}
 	}
-	if !c.Terms().Blind {
+	if c.clears() {
 		require.NoError(f, c.Clear(ctx))
 		assert.Equal(f, make([][]byte, count), c.getMany(keys...))
 	}

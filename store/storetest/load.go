@@ -101,9 +101,10 @@ func (f *fixture) eachSpec(check func(c cache)) {
 		check(f.openSpec(store.Spec{Name: "grace", Grace: longTTL}))
 		check(f.openSpec(store.Spec{Name: "ages", Ages: true}))
 	}
-	watched := f.openSpec(store.Spec{Name: "watched"})
-	watched.watch()
-	check(watched)
+	if watched := f.openSpec(store.Spec{Name: "watched"}); watched.has(store.CanWatch) {
+		watched.watch()
+		check(watched)
+	}
 }
 
 func lookSeesWhatGetSees(f *fixture) {
@@ -258,7 +259,7 @@ type write struct {
 }
 
 func (c cache) writes() []write {
-	return slices.DeleteFunc(slices.Clone(writes), func(w write) bool { return w.name == "Clear" && c.Terms().Blind })
+	return slices.DeleteFunc(slices.Clone(writes), func(w write) bool { return w.name == "Clear" && !c.clears() })
 }
 
 var writes = []write{

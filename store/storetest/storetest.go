@@ -1,4 +1,7 @@
-// Package storetest checks that a [store.Store] keeps the contract.
+// Package storetest helps to test with stores. [Memory] stands in for Redis in unit
+// tests, and [Run] checks that a [store.Store] keeps the contract.
+//
+// It links package testing and testify, so import it from test files only.
 package storetest
 
 import (
@@ -20,12 +23,27 @@ import (
 //
 // The store must be healthy and have 100 MB of room: the contract always allows
 // a miss, but the suite expects hits. Where its [store.Terms] rule a feature out,
-// the suite checks that it is refused.
+// the suite skips the checks that need it. So it serves for [store.Adapt] too.
 func Run(t *testing.T, newStore func(t *testing.T) store.Store) {
-	for _, check := range slices.Concat(checks, loadChecks, watchChecks, updateChecks) {
-		t.Run(check.name, func(t *testing.T) {
-			check.run(&fixture{T: t, store: newStore(t), prefix: rand.Text()})
-		})
+	for _, group := range []struct {
+		needs  store.Capabilities
+		checks []check
+	}{
+		{0, checks},
+		{store.CanClaim, loadChecks},
+		{store.CanClaim | store.CanWatch, watchChecks},
+		{store.CanUpdate, updateChecks},
+		{store.CanScan, scanChecks},
+	} {
+		for _, check := range group.checks {
+			t.Run(check.name, func(t *testing.T) {
+				f := &fixture{T: t, store: newStore(t), prefix: rand.Text()}
+				if missing := f.terms().Lacks & group.needs; missing != 0 {
+					t.Skipf("the store lacks %v", missing)
+				}
+				check.run(f)
+			})
+		}
 	}
 }
 
@@ -51,6 +69,10 @@ type cache struct {
 }
 
 func (f *fixture) terms() store.Terms { return f.open().Terms() }
+
+func (c cache) has(needs store.Capabilities) bool { return c.Terms().Lacks&needs == 0 }
+
+func (c cache) clears() bool { return c.has(store.CanClear) && !c.Terms().Blind }
 
 // refuses reports whether the store keeps bare values, and checks that it then
 // refuses spec.

@@ -18,6 +18,9 @@ var updateChecks = []check{
 	{"UpdateYieldsToAnyWrite", updateYields},
 	{"UpdateDestroysClaimsAndIsTold", updateIsAWrite},
 	{"ConcurrentUpdatesLoseNothing", updatesAreAtomic},
+}
+
+var scanChecks = []check{
 	{"PartitionsHoldEachEntryOnce", partitionsCover},
 }
 
@@ -98,7 +101,7 @@ func updateIsAWrite(f *fixture) {
 		cells[0] = store.Cell{Write: true}
 		return nil
 	}))
-	assert.True(f, listener.heard(keyA))
+	assert.True(f, listener.heard(keyA) || !c.has(store.CanWatch))
 	require.NoError(f, c.Fill(f.Context(), token, []store.Fill{{Key: keyA, Value: []byte("loaded"), TTL: longTTL}}))
 	c.wantMiss(keyA)
 }

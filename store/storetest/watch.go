@@ -64,7 +64,7 @@ func writesAreCounted(f *fixture) {
 		"DeleteMany": func() error { return writer.DeleteMany(f.Context(), []string{"other", "k"}) },
 		"Clear":      func() error { return writer.Clear(f.Context()) },
 	} {
-		if call == "Clear" && c.Terms().Blind {
+		if call == "Clear" && !c.clears() {
 			continue
 		}
 		before := c.Changes("k")
@@ -165,7 +165,7 @@ func listenersAreScoped(f *fixture) {
 		names = append(names, "a:")
 	}
 	for _, name := range names {
-		if f.openAs(name, 1).set("k", "v"); !c.Terms().Blind {
+		if f.openAs(name, 1).set("k", "v"); c.clears() {
 			require.NoError(f, f.openAs(name, 1).Clear(f.Context()))
 		}
 	}

@@ -1,0 +1,162 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/shardcache/shardcache/store/internal/claims"
+)
+
+// Adapt makes a [Store] of a function that opens a [Basic] for each cache. Call it
+// once for each underlying store, and share the result among the process's caches.
+//
+// The Basic keeps names apart, treats a value of another [Spec.Shape] as a miss,
+// and bounds its own waits. It may have any of the optional interfaces:
+//
+//	Without    What happens
+//	Batcher    A batch is a loop of single calls.
+//	Clearer    Clear fails.
+//	Updater    Update fails.
+//	Scanner    Range and the other scans fail.
+//	Claimer    New refuses StaleIfError, RefreshAfter, NotFoundTTL and a local tier.
+//	Watcher    New refuses a local tier.
+//
+// Each such error names the interface and wraps [errors.ErrUnsupported].
+//
+// GetOrLoad works without a Claimer, but its promises then end at the process.
+// Callers in the process share one load, which never overwrites their writes.
+// Other processes run loads of their own. A load may also overwrite a Set or Delete
+// that another process made while it ran, and that old value stays for its TTL.
+//
+// A Basic may have the method Terms of a [Namespace]. Without it, the entries of a
+// cache with no TTL are [Terms.Durable]. Unless they are, a Set or Delete that
+// fails is followed by one Delete in the background.
+func Adapt(open func(Spec) (Basic, error)) Store {
+	return &adapter{open: open}
+}
+
+type adapter struct {
+	open   func(Spec) (Basic, error)
+	tables sync.Map // from a name to its *claims.Table
+}
+
+func (a *adapter) Open(spec Spec) (Namespace, error) {
+	basic, err := a.open(spec)
+	if err != nil {
+		return nil, err
+	}
+	if whole, is := basic.(Namespace); is {
+		return whole, nil
+	}
+	table, _ := a.tables.LoadOrStore(spec.Name, claims.NewTable(TokenLife))
+	n := &adapted{Basic: basic, table: table.(*claims.Table), terms: termsOf(basic, spec)}
+	var has bool
+	if n.batcher, has = basic.(Batcher); !has {
+		n.batcher = loops{basic}
+	}
+	if n.Claimer, has = basic.(Claimer); !has {
+		n.Claimer = localClaimer{n}
+	}
+	if n.Watcher, has = basic.(Watcher); !has {
+		n.Watcher = localWatcher{n.table}
+	}
+	if err := n.serves(spec); err != nil {
+		return nil, err
+	}
+	return n, nil
+}
+
+func termsOf(basic Basic, spec Spec) Terms {
+	terms := Terms{Durable: !spec.Expires}
+	if own, has := basic.(interface{ Terms() Terms }); has {
+		terms = own.Terms()
+	}
+	if terms.MaxKeySize == 0 {
+		terms.MaxKeySize = MaxKeySize
+	}
+	terms.Lacks |= lacking[Clearer](basic, CanClear) | lacking[Updater](basic, CanUpdate) |
+		lacking[Scanner](basic, CanScan) | lacking[Claimer](basic, CanClaim) | lacking[Watcher](basic, CanWatch)
+	return terms
+}
+
+// adapted completes a Basic. Every write goes through the table, which orders it
+// with the loads of this process.
+type adapted struct {
+	Basic
+	Claimer
+	Watcher
+	batcher Batcher
+	table   *claims.Table
+	terms   Terms
+}
+
+func (n *adapted) Terms() Terms { return n.terms }
+
+func (n *adapted) GetMany(ctx context.Context, keys []string, values [][]byte) error {
+	return n.batcher.GetMany(ctx, keys, values)
+}
+
+func (n *adapted) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	return n.write(ctx, []string{key}, func() error { return n.Basic.Set(ctx, key, value, ttl) })
+}
+
+func (n *adapted) Delete(ctx context.Context, key string) error {
+	return n.write(ctx, []string{key}, func() error { return n.Basic.Delete(ctx, key) })
+}
+
+func (n *adapted) SetMany(ctx context.Context, entries []Entry) error {
+	keys := make([]string, len(entries))
+	for i, e := range entries {
+		keys[i] = e.Key
+	}
+	return n.write(ctx, keys, func() error { return n.batcher.SetMany(ctx, entries) })
+}
+
+func (n *adapted) DeleteMany(ctx context.Context, keys []string) error {
+	return n.write(ctx, keys, func() error { return n.batcher.DeleteMany(ctx, keys) })
+}
+
+// removalTimeout bounds the Delete that follows a failed write.
+const removalTimeout = 5 * time.Second
+
+// write removes the old values where send fails, since the caller has moved on from them.
+func (n *adapted) write(ctx context.Context, keys []string, send func() error) error {
+	err := n.table.Write(ctx, keys, send)
+	if err == nil || n.terms.Durable || errors.Is(err, ErrClosed) {
+		return err
+	}
+	var failed []string
+	for _, i := range failures(err, len(keys)) {
+		failed = append(failed, keys[i])
+	}
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
+		defer cancel()
+		// The caller has been told of the first failure.
+		_ = n.table.Write(ctx, failed, func() error { return n.batcher.DeleteMany(ctx, failed) })
+	}()
+	return err
+}
+
+func (n *adapted) Clear(ctx context.Context) error {
+	if err := n.need("Clear", CanClear); err != nil {
+		return err
+	}
+	return n.table.WriteAll(ctx, func() error { return n.Basic.(Clearer).Clear(ctx) })
+}
+
+func (n *adapted) Update(ctx context.Context, keys []string, edit func([]Cell) error) error {
+	if err := n.need("Update", CanUpdate); err != nil {
+		return err
+	}
+	return n.table.Write(ctx, keys, func() error { return n.Basic.(Updater).Update(ctx, keys, edit) })
+}
+
+func (n *adapted) Partitions(ctx context.Context) ([]Partition, error) {
+	if err := n.need("a scan", CanScan); err != nil {
+		return nil, err
+	}
+	return n.Basic.(Scanner).Partitions(ctx)
+}
