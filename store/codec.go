@@ -2,9 +2,11 @@ package store
 
 import (
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"unsafe"
+
+	"github.com/shardcache/shardcache/store/internal/cborcodec"
+	"github.com/shardcache/shardcache/store/internal/limit"
 )
 
 // A Codec turns values into bytes and back. It is safe for concurrent use.
@@ -32,15 +34,17 @@ func DefaultCodec[V any]() (Codec[V], error) {
 	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
 		return bytesCodec[V]{}, nil
 	}
-	return newCBORCodec[V]()
+	codec, err := cborcodec.New[V]()
+	if err != nil {
+		return nil, err
+	}
+	return codec, nil
 }
-
-var errValueTooLarge = fmt.Errorf("value is %w of %d bytes", ErrTooLarge, MaxValueSize)
 
 // appendRaw checks the size first, so that a huge value is never copied.
 func appendRaw[S string | []byte](dst []byte, value S) ([]byte, error) {
 	if len(value) > MaxValueSize {
-		return dst, errValueTooLarge
+		return dst, limit.ErrValueTooLarge
 	}
 	return append(dst, value...), nil
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"errors"
 	"fmt"
+
+	"github.com/shardcache/shardcache/store/internal/limit"
 )
 
 // ErrClosed reports a call on a cache or a store that has been closed.
@@ -10,7 +12,7 @@ var ErrClosed = errors.New("shardcache: closed")
 
 // ErrTooLarge reports a key or a value whose encoding is over [MaxKeySize] or
 // [MaxValueSize].
-var ErrTooLarge = errors.New("over the size limit")
+var ErrTooLarge = limit.ErrTooLarge
 
 // ErrKeysApart reports keys that cannot be used in one atomic step.
 var ErrKeysApart = errors.New("shardcache: the keys do not live together")

@@ -1,10 +1,11 @@
 package store
 
 import (
-	"errors"
 	"fmt"
 	"reflect"
 	"unsafe"
+
+	"github.com/shardcache/shardcache/store/internal/keylayout"
 )
 
 // A KeyCodec turns keys into the text that names them in a remote store and
@@ -40,11 +41,11 @@ func DefaultKeyCodec[K comparable]() (KeyCodec[K], error) {
 	if t.Kind() == reflect.String {
 		return stringKeyCodec[K]{}, nil
 	}
-	layout := keyLayout{bare: marshalsItself(t)}
-	if err := layout.add(t, 0, t.String()); err != nil {
+	codec, err := keylayout.New[K]()
+	if err != nil {
 		return nil, fmt.Errorf("store: keys of type %v need a KeyCodec: %w", t, err)
 	}
-	return &layoutKeyCodec[K]{layout}, nil
+	return codec, nil
 }
 
 // stringKeyCodec serves a K whose underlying type is string.
@@ -56,43 +57,4 @@ func (stringKeyCodec[K]) AppendKey(dst []byte, key K) ([]byte, error) {
 
 func (stringKeyCodec[K]) DecodeKey(text string) (K, error) {
 	return *(*K)(unsafe.Pointer(&text)), nil
-}
-
-// layoutKeyCodec serves every other K.
-type layoutKeyCodec[K comparable] struct{ layout keyLayout }
-
-func (c *layoutKeyCodec[K]) AppendKey(dst []byte, key K) ([]byte, error) {
-	// Whatever is handed to a marshaler escapes. Giving those a copy lets every
-	// other key stay on the stack.
-	var echo *K
-	if c.layout.marshals {
-		echo = new(K)
-		*echo = key
-	}
-	text, err := c.layout.append(dst, unsafe.Pointer(&key), unsafe.Pointer(echo))
-	// Nothing in a type says whether its own text is one-to-one, so each key has
-	// to prove it by coming back equal.
-	if err == nil && echo != nil && *echo != key {
-		err = fmt.Errorf("a %v does not come back equal from its text %.64q, so it needs a KeyCodec",
-			reflect.TypeFor[K](), string(text[len(dst):]))
-	}
-	if err != nil {
-		return dst, fmt.Errorf("store: cannot encode key: %w", err)
-	}
-	return text, nil
-}
-
-func (c *layoutKeyCodec[K]) DecodeKey(text string) (K, error) {
-	var key, zero K
-	err := c.layout.decode(text, unsafe.Pointer(&key))
-	if err == nil {
-		// "007" and "+7" parse, but are some other program's keys.
-		if again, failed := c.AppendKey(make([]byte, 0, 64), key); failed != nil || string(again) != text {
-			err = errors.New("no key is written that way")
-		}
-	}
-	if err != nil {
-		return zero, fmt.Errorf("store: cannot decode %.64q as a key of type %T: %w", text, zero, err)
-	}
-	return key, nil
 }

@@ -2,10 +2,14 @@ package store
 
 import (
 	"fmt"
+	"math/big"
 	"reflect"
 	"strings"
+	"time"
 
 	"github.com/cespare/xxhash/v2"
+
+	"github.com/shardcache/shardcache/store/internal/cborcodec"
 )
 
 // Shape returns the fingerprint of V under a codec, for [Spec]. It covers the
@@ -37,12 +41,12 @@ func (d *description) describe(t reflect.Type, chain []reflect.Type) {
 			return
 		}
 	}
-	if t == timeType || t == bigIntType { // their insides are no part of any encoding
+	if t == reflect.TypeFor[time.Time]() || t == reflect.TypeFor[big.Int]() { // their insides are no part of any encoding
 		d.WriteString(t.String())
 		return
 	}
-	if m := marshallingOf(t); m != nil {
-		fmt.Fprintf(d, "%s %q ", m.name, t.Name())
+	if methods := cborcodec.Methods(t); methods != "" {
+		fmt.Fprintf(d, "%s %q ", methods, t.Name())
 	}
 	chain = append(chain, t)
 	d.WriteString(t.Kind().String())

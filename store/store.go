@@ -14,13 +14,15 @@ import (
 	"context"
 	"math"
 	"time"
+
+	"github.com/shardcache/shardcache/store/internal/limit"
 )
 
 // The limits on encoded keys and values, in bytes. Callers keep to them, and a
 // store accepts everything within them.
 const (
 	MaxKeySize   = 64 << 10
-	MaxValueSize = 16 << 20
+	MaxValueSize = limit.ValueSize // 16 MiB
 )
 
 // NoExpiry is the TTL of an entry that should stay until it is replaced or

@@ -1,4 +1,4 @@
-package store
+package keylayout
 
 import (
 	"encoding"
@@ -14,13 +14,13 @@ import (
 	"unsafe"
 )
 
-// A keyLayout lists the parts of a key type, so that encoding needs no
+// A layout lists the parts of a key type, so that encoding needs no
 // reflection. A type always has the same number of parts and no part's text
 // holds a colon, which makes the joined text one-to-one.
 //
 // Every unsafe.Pointer here points to a whole value of the type that the layout
 // was made from, and is read only at the offsets and types that reflect gave.
-type keyLayout struct {
+type layout struct {
 	parts    []keyPart
 	marshals bool // some part has its own MarshalText
 	bare     bool // that part is the whole key, so it needs no escaping
@@ -72,7 +72,7 @@ func marshalsItself(t reflect.Type) bool {
 }
 
 // add appends the parts of the value of type t that lies at offset in the key.
-func (l *keyLayout) add(t reflect.Type, offset uintptr, path string) error {
+func (l *layout) add(t reflect.Type, offset uintptr, path string) error {
 	part := keyPart{offset: offset, size: t.Size(), typ: t, path: path}
 	zero := reflect.Zero(t)
 	switch kind := t.Kind(); {
@@ -106,7 +106,7 @@ func (l *keyLayout) add(t reflect.Type, offset uintptr, path string) error {
 	return nil
 }
 
-func (l *keyLayout) addMembers(t reflect.Type, offset uintptr, path string) error {
+func (l *layout) addMembers(t reflect.Type, offset uintptr, path string) error {
 	if t.Kind() == reflect.Array {
 		for i := range t.Len() {
 			if err := l.add(t.Elem(), offset+uintptr(i)*t.Elem().Size(), fmt.Sprintf("%s[%d]", path, i)); err != nil {
@@ -128,7 +128,7 @@ func (l *keyLayout) addMembers(t reflect.Type, offset uintptr, path string) erro
 
 // append writes the key. If l.marshals, echo is a copy of it on the heap, in which
 // each marshaler is replaced by what its text gives back.
-func (l *keyLayout) append(dst []byte, key, echo unsafe.Pointer) ([]byte, error) {
+func (l *layout) append(dst []byte, key, echo unsafe.Pointer) ([]byte, error) {
 	for i := range l.parts {
 		part := &l.parts[i]
 		if i > 0 {
@@ -249,7 +249,7 @@ func appendEscaped[T string | []byte](dst []byte, text T) []byte {
 var unescaper = strings.NewReplacer("%3A", ":", "%25", "%")
 
 // decode fills in a zero key. It accepts some texts that append never writes.
-func (l *keyLayout) decode(text string, key unsafe.Pointer) error {
+func (l *layout) decode(text string, key unsafe.Pointer) error {
 	if !l.bare && strings.Count(text, ":") != max(len(l.parts)-1, 0) {
 		return fmt.Errorf("want %d parts with colons between them", len(l.parts))
 	}

@@ -1,4 +1,4 @@
-package store
+package cborcodec
 
 import (
 	"encoding"
@@ -32,6 +32,15 @@ func marshallingOf(t reflect.Type) *marshalling {
 		}
 	}
 	return nil
+}
+
+// Methods names the methods with which t encodes itself, by what follows "Marshal".
+// It is empty if there are none.
+func Methods(t reflect.Type) string {
+	if m := marshallingOf(t); m != nil {
+		return m.name
+	}
+	return ""
 }
 
 // unmarshallingOf returns the methods with which the library decodes what it

@@ -1,4 +1,4 @@
-package store
+package cborcodec
 
 import (
 	"fmt"
@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/shardcache/shardcache/store/internal/limit"
 )
 
 // maxDepth limits how deep structs, slices and maps nest in a value. The library
@@ -33,11 +35,11 @@ func (in *inspection) visit(p *plan, v reflect.Value, depth int) error {
 		in.lossy = in.lossy || p.form == timeForm && timeOf(v).IsZero()
 	}
 	if k := v.Kind(); p.form != selfForm && (k == reflect.String || k == reflect.Array || isNilable(k)) {
-		in.size += min(v.Len(), MaxValueSize) // each element takes a byte or more
+		in.size += min(v.Len(), limit.ValueSize) // each element takes a byte or more
 	}
 	switch {
-	case in.size > MaxValueSize:
-		return errValueTooLarge
+	case in.size > limit.ValueSize:
+		return limit.ErrValueTooLarge
 	case !p.inspected:
 		return nil
 	case p.form == timeForm:

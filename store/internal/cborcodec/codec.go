@@ -1,4 +1,6 @@
-package store
+// Package cborcodec is the default codec: CBOR, guarded so that a value comes back
+// equal or is refused.
+package cborcodec
 
 import (
 	"bytes"
@@ -7,65 +9,70 @@ import (
 	"sync"
 
 	"github.com/fxamacker/cbor/v2"
+
+	"github.com/shardcache/shardcache/store/internal/limit"
 )
 
 // The library's defaults lose nanoseconds, zone offsets and NaN payloads, zero
 // types that only marshal to text, and refuse invalid UTF-8 and long slices.
 var (
-	cborEncoding = cbor.EncOptions{
+	encOptions = cbor.EncOptions{
 		Time:          cbor.TimeRFC3339Nano,
 		TimeTag:       cbor.EncTagRequired,
 		TextMarshaler: cbor.TextMarshalerTextString,
 		NaNConvert:    cbor.NaNConvertNone,
 		OmitEmpty:     cbor.OmitEmptyGoValue,
 	}
-	cborDecoding = cbor.DecOptions{
+	decOptions = cbor.DecOptions{
 		UTF8:              cbor.UTF8DecodeInvalid,
 		TextUnmarshaler:   cbor.TextUnmarshalerTextString,
 		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
-		MaxArrayElements:  MaxValueSize,
-		MaxMapPairs:       MaxValueSize,
+		MaxArrayElements:  limit.ValueSize,
+		MaxMapPairs:       limit.ValueSize,
 		MaxNestedLevels:   2 * maxDepth, // room for what needs no inspection
 	}
 )
 
-// cborCodec guards the CBOR library in two steps. A plan, made once, refuses
+// Codec guards the CBOR library in two steps. A plan, made once, refuses
 // the types that the library would damage. An inspection of each value catches
 // what the type cannot show.
-type cborCodec[V any] struct {
+type Codec[V any] struct {
 	plan    *plan
 	encoder cbor.UserBufferEncMode
 	decoder cbor.DecMode
-	scratch sync.Pool // of zeroed *cborScratch[V]
+	scratch sync.Pool // of zeroed *scratch[V]
 }
 
-// cborScratch holds what would otherwise escape to the heap on every call.
-type cborScratch[V any] struct {
+// scratch holds what would otherwise escape to the heap on every call.
+type scratch[V any] struct {
 	value V
 	out   bytes.Buffer
 }
 
-func newCBORCodec[V any]() (Codec[V], error) {
+// New returns the codec for V, or an error that names each part of V that it would damage.
+func New[V any]() (*Codec[V], error) {
 	t := reflect.TypeFor[V]()
 	p, err := newPlan(t)
 	if err != nil {
 		return nil, fmt.Errorf("the default codec cannot store %v: %w", t, err)
 	}
-	c := &cborCodec[V]{plan: p}
-	c.scratch.New = func() any { return new(cborScratch[V]) }
-	if c.encoder, err = cborEncoding.UserBufferEncMode(); err != nil {
+	c := &Codec[V]{plan: p}
+	c.scratch.New = func() any { return new(scratch[V]) }
+	if c.encoder, err = encOptions.UserBufferEncMode(); err != nil {
 		return nil, err
 	}
-	if c.decoder, err = cborDecoding.DecMode(); err != nil {
+	if c.decoder, err = decOptions.DecMode(); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-func (c *cborCodec[V]) Format() string { return "cbor" }
+// Format names the encoding.
+func (c *Codec[V]) Format() string { return "cbor" }
 
-func (c *cborCodec[V]) Append(dst []byte, v V) ([]byte, error) {
-	s := c.scratch.Get().(*cborScratch[V])
+// Append appends the encoding of v to dst.
+func (c *Codec[V]) Append(dst []byte, v V) ([]byte, error) {
+	s := c.scratch.Get().(*scratch[V])
 	defer c.release(s)
 	s.value, s.out = v, *bytes.NewBuffer(dst)
 
@@ -84,14 +91,15 @@ func (c *cborCodec[V]) Append(dst []byte, v V) ([]byte, error) {
 	return s.out.Bytes(), err
 }
 
-func (c *cborCodec[V]) Decode(data []byte) (V, error) {
-	s := c.scratch.Get().(*cborScratch[V])
+// Decode returns the value that data encodes.
+func (c *Codec[V]) Decode(data []byte) (V, error) {
+	s := c.scratch.Get().(*scratch[V])
 	defer c.release(s)
 	err := c.decoder.Unmarshal(data, &s.value)
 	return s.value, err
 }
 
-func (c *cborCodec[V]) release(s *cborScratch[V]) {
-	*s = cborScratch[V]{}
+func (c *Codec[V]) release(s *scratch[V]) {
+	*s = scratch[V]{}
 	c.scratch.Put(s)
 }
