@@ -90,6 +90,9 @@ func (p *Placement) Rebalance(nodes []Node) (Strategy, error) {
 		}
 	}
 	room := quotas(len(p.partitions.owners), nodes, held)
+	if i := slices.Index(room, 0); i >= 0 {
+		return nil, fmt.Errorf("strategies: %w", errEmptyNode(nodes[i], len(p.partitions.owners), "use fewer nodes, or bring the weights closer together"))
+	}
 	table := make([]PartitionRange, len(p.partitions.owners))
 	for partition, owner := range p.partitions.owners {
 		table[partition] = PartitionRange{First: partition, Last: partition}

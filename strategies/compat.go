@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"crypto/md5"
 	"encoding/binary"
-	"errors"
 	"slices"
 )
 
@@ -84,12 +83,7 @@ var predisKetama = &algorithm{
 func twemproxyAlgorithm(name string, build func(*spec, *Placement) error) *algorithm {
 	return &algorithm{
 		name: name, options: []string{optionHash}, hash: FNV1a64, weighted: true,
-		check: func(s *spec) error {
-			if s.hash == CRC16 || s.hash == XXHash {
-				return errors.New("the hash must be fnv1a_64, crc32a, md5 or murmur")
-			}
-			return nil
-		},
+		hashes: []Hash{FNV1a64, CRC32, MD5, Murmur},
 		build: func(s *spec, p *Placement) error {
 			p.emptyHashesToZero = true
 			return build(s, p)

@@ -43,11 +43,19 @@ func (h Hash) check() error {
 	return nil
 }
 
-func parseHash(name string) (Hash, error) {
-	if i := slices.Index(hashNames, strings.ToLower(name)); i > 0 {
-		return Hash(i), nil
+// parseHash finds a hash by its name, among those that the algorithm takes.
+func (a *algorithm) parseHash(name string) (Hash, error) {
+	var taken []string
+	for hash := CRC32; int(hash) < len(hashNames); hash++ {
+		if a.hashes != nil && !slices.Contains(a.hashes, hash) {
+			continue
+		}
+		if strings.EqualFold(name, hash.String()) {
+			return hash, nil
+		}
+		taken = append(taken, hash.String())
 	}
-	return 0, fmt.Errorf("unknown hash %.40q; want one of %s", name, strings.Join(hashNames[1:], ", "))
+	return 0, fmt.Errorf("unknown hash %.40q; want one of %s", name, strings.Join(taken, ", "))
 }
 
 func (h Hash) sum(key string) uint64 {

@@ -202,7 +202,7 @@ func (s *spec) set(option, value string, seen map[string]bool) (err error) {
 	}
 	switch option {
 	case optionHash:
-		s.hash, err = parseHash(value)
+		s.hash, err = s.algorithm.parseHash(value)
 		return err
 	case optionTag:
 		s.tags, err = parseTags(value)

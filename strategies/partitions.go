@@ -136,6 +136,39 @@ func (t *partitionTable) fill(s *spec, nodes []Node, deal func(owners []uint16, 
 	return nil
 }
 
+// checkNoNodeIsEmpty refuses a node that has neither a partition nor a range.
+// Other tools' rings have no partitions, and are reproduced as they are.
+func (p *Placement) checkNoNodeIsEmpty() error {
+	if p.partitions == nil {
+		return nil
+	}
+	hasKeys := make([]bool, len(p.nodes))
+	for _, owner := range p.partitions.owners {
+		hasKeys[owner] = true
+	}
+	for _, spans := range p.ranges {
+		for _, span := range spans {
+			hasKeys[span.node] = true
+		}
+	}
+	empty := slices.Index(hasKeys, false)
+	if empty < 0 {
+		return nil
+	}
+	remedy := "bring the weights closer together"
+	switch {
+	case len(p.spec.table) > 0:
+		remedy = "give it some in the table, or take it off the list"
+	case slices.Contains(p.spec.algorithm.options, optionLoad):
+		remedy = "raise partitions or replicas, or lower load"
+	}
+	return errEmptyNode(p.nodes[empty], len(p.partitions.owners), remedy)
+}
+
+func errEmptyNode(node Node, partitions int, remedy string) error {
+	return fmt.Errorf("node %q gets none of the %d partitions, and so no keys; %s", node.Name, partitions, remedy)
+}
+
 // String returns the range as it stands in a strategy's text form.
 func (r PartitionRange) String() string {
 	span := strconv.Itoa(r.First)

@@ -67,6 +67,7 @@ type Placement struct {
 type picker interface{ pick(hash uint64) int }
 
 // New places keys on nodes by the strategy s. A nil s means [Rendezvous].
+// It refuses a strategy with partitions that leaves a node without keys.
 func New(s Strategy, nodes []Node) (*Placement, error) {
 	p, err := specOf(s).place(nodes)
 	if err != nil {

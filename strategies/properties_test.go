@@ -35,7 +35,7 @@ func subjects() []subject {
 	return []subject{
 		{"rendezvous", strategies.Rendezvous(), false, true},
 		{"jump", strategies.Jump(), true, false},
-		{"bounded", strategies.Bounded(strategies.BoundedOptions{Replicas: 2}), false, false}, // quick to build
+		{"bounded", strategies.Bounded(strategies.BoundedOptions{Replicas: 2, Load: 1, Partitions: 64_000}), false, false}, // quick to build, with no node empty
 		{"modulo", strategies.Modulo(0), true, false},
 		{"presharded", strategies.Presharded(strategies.PreshardedOptions{}), true, true},
 		{"cluster", strategies.ClusterSlots(), true, true},
@@ -130,10 +130,10 @@ func TestOwnerIsFirstUpInAFixedRanking(t *testing.T) {
 // Libraries that bound each node's load have failed at particular counts.
 func TestEveryNodeCountWorks(t *testing.T) {
 	eachSubject(t, func(t *testing.T, s subject) {
-		if s.name == "bounded" { // up to one partition a node
-			s.strategy = strategies.Bounded(strategies.BoundedOptions{Partitions: 40, Replicas: 2})
-		}
 		for n := 1; n <= 40; n++ {
+			if s.name == "bounded" { // one partition a node, and no room to spare
+				s.strategy = strategies.Bounded(strategies.BoundedOptions{Partitions: n, Replicas: 2, Load: 1})
+			}
 			assert.Len(t, rankedNames(place(t, s.strategy, s.nodes(n)), "key"), n)
 		}
 	})

@@ -11,6 +11,7 @@ type algorithm struct {
 	name     string
 	options  []string // those of its text form, besides tag
 	hash     Hash
+	hashes   []Hash // those that it takes, if not all
 	tags     Tags
 	weighted bool // it can honour unequal weights
 	weight   int  // of a node that states none, if not 1
@@ -94,6 +95,9 @@ func (s *spec) check() error {
 		if err := s.hash.check(); err != nil {
 			return err
 		}
+		if _, err := s.algorithm.parseHash(s.hash.String()); err != nil {
+			return fmt.Errorf("%s: %w", s.algorithm.name, err)
+		}
 	}
 	if s.algorithm.check != nil {
 		if err := s.algorithm.check(s); err != nil {
@@ -124,6 +128,9 @@ func (s *spec) place(nodes []Node) (*Placement, error) {
 		if err := a.build(s, p); err != nil {
 			return nil, fmt.Errorf("%s: %w", a.name, err)
 		}
+	}
+	if err := p.checkNoNodeIsEmpty(); err != nil {
+		return nil, fmt.Errorf("%s: %w", a.name, err)
 	}
 	return p, nil
 }

@@ -24,9 +24,9 @@ var canonicalTexts = map[string]strategies.Strategy{
 
 	"bounded(partitions=271,replicas=20,load=1.1)": strategies.Bounded(strategies.BoundedOptions{Partitions: 271, Replicas: 20, Load: 1.1}),
 
-	"presharded(partitions=6,hash=crc16,0-4=a,5=b)": strategies.Presharded(strategies.PreshardedOptions{
+	`presharded(partitions=6,hash=crc16,0-3=a,4=b,5="caf\u00e9")`: strategies.Presharded(strategies.PreshardedOptions{
 		Partitions: 6, Hash: strategies.CRC16,
-		Table: []strategies.PartitionRange{{First: 5, Last: 5, Node: "b"}, {First: 2, Last: 4, Node: "a"}, {First: 0, Last: 1, Node: "a"}},
+		Table: []strategies.PartitionRange{{First: 5, Last: 5, Node: "café"}, {First: 4, Last: 4, Node: "b"}, {First: 2, Last: 3, Node: "a"}, {First: 0, Last: 1, Node: "a"}},
 	}),
 	`range(7=b,"my kind:1-2"="caf\u00e9",user:0-9=a,fallback=jump(tag=none))`: strategies.WithTags(strategies.Range([]strategies.IDRange{
 		{Kind: "user", Last: 9, Node: "a"}, {Kind: "my kind", First: 1, Last: 2, Node: "café"}, {First: 7, Last: 7, Node: "b"},
@@ -80,7 +80,7 @@ var badTexts = map[string]string{
 	"jump(tag-regexp=x)":                   "has no group",
 	"jump(tag-regexp='(')":                 "missing closing )",
 	"modulo(hash=crc32)":                   `unknown hash "crc32"; want one of crc32a`,
-	"twemproxy-ketama(hash=xxhash64)":      "the hash must be",
+	"twemproxy-ketama(hash=xxhash64)":      "want one of crc32a, fnv1a_64, md5, murmur",
 	"bounded(load=0.5)":                    "load is 0.5",
 	"bounded(load=NaN)":                    "load is NaN",
 	"bounded(replicas=many)":               "not a valid number",
