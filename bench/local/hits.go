@@ -79,7 +79,7 @@ func hitsSuite(r *runner) error {
 	}
 
 	for i, file := range files {
-		trace, err := keyfile.ReadTrace(context.Background(), string(file), nil)
+		trace, err := keyfile.Format{}.ReadTrace(context.Background(), string(file), nil)
 		if err != nil {
 			return err
 		}

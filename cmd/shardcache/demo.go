@@ -2,14 +2,13 @@ package main
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"runtime"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
+	"github.com/shardcache/shardcache/internal/toolkit/keyfile"
 	"github.com/shardcache/shardcache/internal/toolkit/term"
 )
 
@@ -23,9 +22,10 @@ const (
 
 // demoFlags are the settings of the demo command.
 type demoFlags struct {
-	capacities capacityList
+	capacities []int // entries, or bytes if the trace has sizes
 	shards     int
 	trace      string
+	format     keyfile.Format
 	redis      bool
 
 	// These shape the generated workload, and mean nothing to a trace.
@@ -43,10 +43,13 @@ var localFlags = []string{"capacity", "shards", "trace", "ttl"}
 
 func setupDemo(flags *flag.FlagSet) action {
 	f := demoFlags{keys: 1_000_000}
-	flags.Var(&f.capacities, "capacity", "entries that the cache holds, such as 5000 or 100k; with -trace, a `list` such as 1k,10k,100k\n"+
-		"(default a tenth of -keys; with -trace, 1% to 50% of its distinct keys)")
+	var capacities capacityList
+	flags.Var(&capacities, "capacity", "entries that the cache holds, such as 5000 or 100k; with -trace, a `list` such as 1k,10k,100k\n"+
+		"with -size-column, bytes, such as 64MiB,1GB\n(default a tenth of -keys; with -trace, 1% to 50% of its distinct keys)")
 	flags.IntVar(&f.shards, "shards", 0, "number of shards (default chosen by the cache)")
-	flags.StringVar(&f.trace, "trace", "", "replay this `file` of one key a line, plain or gzipped; - is standard input")
+	flags.StringVar(&f.trace, "trace", "", "replay this `file` of keys, plain or gzipped; - is standard input")
+	f.format.Flags(flags)
+	flags.StringVar(&f.format.Size, "size-column", "", "the trace's `column` with each value's size, to replay under a bound in bytes")
 	flags.BoolVar(&f.redis, "redis", false, "start three Redis servers on loopback, and kill and restart one under load\n"+
 		"(the defaults are then -keys 10k -writes 5 -goroutines 32 -duration 9s)")
 	flags.Var(&f.keys, "keys", "`number` of distinct keys in the workload")
@@ -55,7 +58,10 @@ func setupDemo(flags *flag.FlagSet) action {
 	flags.DurationVar(&f.duration, "duration", 3*time.Second, "how long the workload runs")
 	flags.DurationVar(&f.ttl, "ttl", 0, "time to live of an entry (default none)")
 
-	return func(ctx context.Context, std streams, _ []string) error {
+	return func(ctx context.Context, std streams, _ []string) (err error) {
+		if f.capacities, err = capacities.parse(f.format.Size != ""); err != nil {
+			return usagef("-capacity: %w", err)
+		}
 		var given []string
 		flags.Visit(func(f *flag.Flag) { given = append(given, f.Name) })
 		if f.redis {
@@ -120,30 +126,7 @@ func (f demoFlags) validate(given []string) error {
 	case f.ttl < 0:
 		return usagef("-ttl must not be negative")
 	}
-	return nil
-}
-
-// A capacityList is a flag for counts between commas. It may be repeated.
-type capacityList []int
-
-func (l *capacityList) String() string { return "" }
-
-func (l *capacityList) Set(text string) error {
-	items := strings.FieldsFunc(text, func(r rune) bool { return r == ',' || r == ' ' })
-	if len(items) == 0 {
-		return errors.New("the list is empty")
-	}
-	for i, item := range items {
-		if i > 0 && len(item) == 3 && item[0] == '0' && item[1] != '.' {
-			return errors.New("commas and spaces separate capacities; write thousands as 100000 or 100k")
-		}
-		var c count
-		if err := c.Set(item); err != nil {
-			return err
-		}
-		*l = append(*l, int(c))
-	}
-	return nil
+	return checkKeyFormat(f.format, f.trace != "", "-trace")
 }
 
 // runWorkers calls work(0) to work(n-1) side by side, and waits for them.

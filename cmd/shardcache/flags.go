@@ -2,15 +2,9 @@ package main
 
 import (
 	"flag"
-	"fmt"
-	"io"
-	"os"
-	"slices"
-	"strconv"
 	"strings"
-	"unicode/utf8"
 
-	"github.com/shardcache/shardcache/strategies"
+	"github.com/shardcache/shardcache/internal/toolkit/keyfile"
 )
 
 // A strictText is a string flag that notes two slips that would pass unseen: a second
@@ -21,17 +15,20 @@ type strictText struct {
 	name              string
 	mayBeEmpty, given bool
 	slip              *error
+	next              string // the argument straight after the value, if that is no flag
 }
 
 // watchTexts makes all string flags strict, and has them report to slip.
-func watchTexts(flags *flag.FlagSet, slip *error) {
+func watchTexts(flags *flag.FlagSet, slip *error) (texts []*strictText) {
 	flags.VisitAll(func(f *flag.Flag) {
 		if getter, ok := f.Value.(flag.Getter); ok {
 			if _, ok := getter.Get().(string); ok {
-				f.Value = &strictText{Value: f.Value, name: f.Name, mayBeEmpty: f.DefValue != "", slip: slip}
+				text := &strictText{Value: f.Value, name: f.Name, mayBeEmpty: f.DefValue != "", slip: slip}
+				f.Value, texts = text, append(texts, text)
 			}
 		}
 	})
+	return texts
 }
 
 func (t *strictText) Set(text string) error {
@@ -44,61 +41,26 @@ func (t *strictText) Set(text string) error {
 	return t.Value.Set(text)
 }
 
-// A count is a flag for a positive number, such as 5000, 100k or 1.5M.
-type count int
+// endsArgs reports whether args end in this flag, as "-name value" or "-name=value".
+func (t *strictText) endsArgs(args []string) bool {
+	last := len(args) - 1
+	return last >= 0 && strings.TrimLeft(args[last], "-") == t.name+"="+t.String() ||
+		last >= 1 && strings.TrimLeft(args[last-1], "-") == t.name && args[last] == t.String()
+}
 
-func (c *count) String() string { return strconv.Itoa(int(*c)) }
+// wordAfter returns a string flag's value, and the argument straight after it, if any.
+func wordAfter(flags *flag.FlagSet, name string) (value, next string) {
+	text := flags.Lookup(name).Value.(*strictText)
+	return text.String(), text.next
+}
 
-func (c *count) Set(text string) error {
-	const limit = 2_000_000_000 // fits an int on every platform
-	exponents := strings.NewReplacer("k", "e3", "m", "e6")
-	n, err := strconv.ParseFloat(exponents.Replace(strings.ToLower(strings.TrimSpace(text))), 64)
-	if err != nil || n < 1 || n > limit || n != float64(int(n)) {
-		return fmt.Errorf("%q is not a whole number from 1 to 2000M, such as 5000 or 100k", text)
+// checkKeyFormat refuses flags about a key file that contradict each other, or that no file would use.
+func checkKeyFormat(format keyfile.Format, readsFile bool, needed string) error {
+	if !readsFile && format != (keyfile.Format{}) {
+		return usagef("the flags for columns need %s", needed)
 	}
-	*c = count(n)
+	if err := format.Check(); err != nil {
+		return usageError{err}
+	}
 	return nil
 }
-
-// A strategyValue is a flag that holds a strategy's text form, or "@FILE" with
-// one. Its Strategy is nil, which means rendezvous, until it is set.
-type strategyValue struct{ strategies.Strategy }
-
-// strategyFlag declares -strategy.
-func strategyFlag(flags *flag.FlagSet) *strategyValue {
-	value := new(strategyValue)
-	flags.Var(value, "strategy", "the strategy's `text`, such as 'twemproxy-ketama(hash=md5,tag={})', or @FILE (default rendezvous)\nnames: "+
-		strings.Join(strategies.Names(), ", ")+", range")
-	return value
-}
-
-func (v *strategyValue) String() string {
-	text, _ := strategies.Format(v.Strategy)
-	return text
-}
-
-func (v *strategyValue) Set(text string) (err error) {
-	if path, isFile := strings.CutPrefix(text, "@"); isFile {
-		if text, err = readStrategyFile(path); err != nil {
-			return err
-		}
-	}
-	v.Strategy, err = strategies.Parse(text)
-	return err
-}
-
-func readStrategyFile(path string) (string, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	// Parse refuses whatever is longer than its limit.
-	data, err := io.ReadAll(io.LimitReader(file, strategies.MaxTextLength+int64(len(byteOrderMark))+1))
-	if err == nil && (!utf8.Valid(data) || slices.Contains(data, 0)) {
-		err = fmt.Errorf("%s is not UTF-8 text", path)
-	}
-	return strings.TrimPrefix(string(data), byteOrderMark), err
-}
-
-const byteOrderMark = "\ufeff"

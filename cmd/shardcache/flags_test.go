@@ -12,7 +12,7 @@ func TestSlipsOnTheCommandLineAreNamed(t *testing.T) {
 	for want, args := range map[string][]string{
 		empty + ": the list is empty":  {"locate", "-nodes", "@" + empty, "k"},
 		"a file's name straight after": {"locate", "-nodes", "@", "k"},
-		"a list ends in a comma":       {"locate", "-nodes", "a,", "b,", "c", "k"},
+		`"b," could be a key`:          {"locate", "-nodes", "a,", "b,", "c", "k"},
 		"-nodes is given twice":        {"status", "-nodes", login, "-nodes", login},
 		"write a list without spaces":  {"status", "-nodes", login + ",", login},
 		"-keys is empty":               {"plan", "-from", "a", "-keys", ""},

@@ -3,18 +3,15 @@ package main
 import (
 	"bufio"
 	"context"
-	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"flag"
+	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
-	"strconv"
 	"strings"
 	"text/tabwriter"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/shardcache/shardcache/internal/toolkit/keyfile"
 	"github.com/shardcache/shardcache/strategies"
@@ -24,20 +21,23 @@ func setupLocate(flags *flag.FlagSet) action {
 	nodeList := flags.String("nodes", "", "the `list` of nodes: "+nodeListHelp)
 	strategy := strategyFlag(flags)
 	downList := flags.String("down", "", "a `list` of nodes that are down, whose keys others take over")
-	keyPath := flags.String("keys", "", "a `file` with one key a line, plain or gzipped (default standard input, if there are no arguments)")
+	keyPath := flags.String("keys", "", "a `file` of keys, plain or gzipped (default standard input, if there are no arguments)")
+	var format keyfile.Format
+	format.Flags(flags)
 	asJSON := flags.Bool("json", false, "print a JSON array")
 
 	return func(ctx context.Context, std streams, keys []string) error {
 		if len(keys) > 0 && *keyPath != "" {
 			return usagef("give keys as arguments or in -keys, not both")
 		}
-		for _, list := range []string{*nodeList, *downList} {
-			if len(keys) > 0 && strings.HasSuffix(list, ",") {
-				return usagef("a list ends in a comma, so the rest of it would be taken for keys; write it without spaces, or in quotes")
-			}
+		if err := checkKeyFormat(format, len(keys) == 0, "a file of keys, not arguments"); err != nil {
+			return err
 		}
 		nodes, err := readNodes(ctx, "nodes", *nodeList)
 		if err != nil {
+			return err
+		}
+		if err := checkListsAreWhole(flags, nodes); err != nil {
 			return err
 		}
 		l := locator{nodes: nodes}
@@ -63,10 +63,35 @@ func setupLocate(flags *flag.FlagSet) action {
 			if *keyPath == "" {
 				*keyPath = keyfile.Stdin
 			}
-			err = keyfile.Each(ctx, *keyPath, std.in, func(key []byte) error { return printer.print(l.locate(string(key))) })
+			err = format.Each(ctx, *keyPath, std.in, func(key []byte) error { return printer.print(l.locate(string(key))) })
 		}
 		return printer.finish(err)
 	}
+}
+
+// checkListsAreWhole refuses a key that may be a part of the list before it,
+// which the shell has split off at a space.
+func checkListsAreWhole(flags *flag.FlagSet, nodes []strategies.Node) error {
+	const separators = ",;"
+	for _, name := range []string{"nodes", "down"} {
+		list, next := wordAfter(flags, name)
+		if next == "" || strings.HasPrefix(list, "@") || name == "nodes" && isNumber(list) {
+			continue
+		}
+		atSeparator := strings.TrimRight(list, separators) != list || strings.Trim(next, separators) != next
+		likeANode := serverAddress.MatchString(next) || name == "down" && indexOfNode(nodes, next) >= 0
+		if atSeparator || likeANode || name == "nodes" && len(nodes) == 1 {
+			return usagef("%q could be a key or more of -%s; write a list with commas and no spaces, or put -- before the keys", withoutLogin(next), name)
+		}
+	}
+	return nil
+}
+
+// serverAddress is narrower than what a list takes, so that the key user:4200 does not match.
+var serverAddress = regexp.MustCompile(`(?i)(^|=)((redis|valkey)s?://|unix:/|(localhost|[\w-]+\.[\w.-]+|\[.*\]):\d+($|[,;=]))`)
+
+func indexOfNode(nodes []strategies.Node, name string) int {
+	return slices.IndexFunc(nodes, func(node strategies.Node) bool { return node.Name == name })
 }
 
 func nodesUp(ctx context.Context, nodes []strategies.Node, downList string) ([]bool, error) {
@@ -74,14 +99,20 @@ func nodesUp(ctx context.Context, nodes []strategies.Node, downList string) ([]b
 	if downList == "" {
 		return up, nil
 	}
-	down, err := readList(ctx, downList)
+	down, err := readEntries(ctx, downList)
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range down {
-		i := slices.IndexFunc(nodes, func(node strategies.Node) bool { return node.Name == name })
+	for _, entry := range down {
+		i := indexOfNode(nodes, entry)
 		if i < 0 {
-			return nil, errors.New(strconv.Quote(name) + " is not in -nodes")
+			node, err := parseEntry(entry)
+			if err != nil {
+				return nil, err
+			}
+			if i = indexOfNode(nodes, node.Name); i < 0 {
+				return nil, fmt.Errorf("%q is not in -nodes", node.Name)
+			}
 		}
 		up[i] = false
 	}
@@ -118,101 +149,4 @@ func (l *locator) locate(key string) location {
 		found.Node, l.above = l.placement.Route(key, l.up, l.above[:0])
 	}
 	return location{key, l.nodes[found.Node].Name, found.Hashed, found.Partition}
-}
-
-type flushWriter interface {
-	io.Writer
-	Flush() error
-}
-
-// A locationPrinter writes a table with a header, or a JSON array.
-type locationPrinter struct {
-	out     flushWriter
-	json    bool
-	eager   bool // someone is typing the keys, so every line is flushed
-	started bool
-	line    []byte
-}
-
-func (p *locationPrinter) print(l location) error {
-	if p.json {
-		p.line = p.appendJSON(p.line[:0], l)
-	} else {
-		p.line = p.appendRow(p.line[:0], l)
-	}
-	p.started = true
-	_, err := p.out.Write(p.line)
-	if err == nil && p.eager {
-		return p.out.Flush()
-	}
-	return err
-}
-
-// finish leaves the array open after a failure, so that it cannot pass for complete.
-func (p *locationPrinter) finish(err error) error {
-	if err == nil && p.json {
-		_, err = io.WriteString(p.out, "\n]\n")
-	}
-	if flushErr := p.out.Flush(); err == nil {
-		return flushErr
-	}
-	return err
-}
-
-func (p *locationPrinter) appendRow(b []byte, l location) []byte {
-	if !p.started {
-		b = append(b, "KEY\tNODE\tHASHED\tPARTITION\n"...)
-	}
-	for _, text := range [...]string{l.key, l.node, l.hashed} {
-		if isPlain(text) || needsNoQuotes(text) {
-			b = append(append(b, text...), '\t')
-		} else {
-			b = append(strconv.AppendQuote(b, text), '\t')
-		}
-	}
-	if l.partition < 0 {
-		return append(b, "-\n"...)
-	}
-	return append(strconv.AppendInt(b, int64(l.partition), 10), '\n')
-}
-
-// needsNoQuotes reports whether text, as it is, makes one unmistakable cell.
-func needsNoQuotes(text string) bool {
-	return text != "" && text[0] != '"' && text == strings.TrimSpace(text) && utf8.ValidString(text) &&
-		!strings.ContainsFunc(text, func(r rune) bool { return !unicode.IsPrint(r) })
-}
-
-// isPlain is the fast test for text that no format has to escape.
-func isPlain(text string) bool {
-	for i := range len(text) {
-		if c := text[i]; c <= ' ' || c > '~' || c == '"' || c == '\\' {
-			return false
-		}
-	}
-	return text != ""
-}
-
-func (p *locationPrinter) appendJSON(b []byte, l location) []byte {
-	opening := ",\n"
-	if !p.started {
-		opening = "[\n"
-	}
-	b = appendJSONString(append(append(b, opening...), `{"key":`...), l.key)
-	if !utf8.ValidString(l.key) { // which a JSON string cannot hold
-		b = appendJSONString(append(b, `,"key_hex":`...), hex.EncodeToString([]byte(l.key)))
-	}
-	b = appendJSONString(append(b, `,"node":`...), l.node)
-	b = appendJSONString(append(b, `,"hashed":`...), l.hashed)
-	if b = append(b, `,"partition":`...); l.partition < 0 {
-		return append(b, "null}"...)
-	}
-	return append(strconv.AppendInt(b, int64(l.partition), 10), '}')
-}
-
-func appendJSONString(b []byte, text string) []byte {
-	if isPlain(text) {
-		return append(append(append(b, '"'), text...), '"')
-	}
-	quoted, _ := json.Marshal(text) // a string cannot fail
-	return append(b, quoted...)
 }

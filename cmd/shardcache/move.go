@@ -56,7 +56,7 @@ func setupMove(flags *flag.FlagSet) action {
 
 // readServer reads a list that must hold one server, and returns its URL.
 func readServer(ctx context.Context, list string) (string, error) {
-	nodes, err := parseServers(ctx, list)
+	nodes, err := readServers(ctx, list)
 	if err != nil {
 		return "", err
 	}

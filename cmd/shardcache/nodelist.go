@@ -1,102 +1,24 @@
 package main
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
-	"github.com/shardcache/shardcache/internal/toolkit/keyfile"
+	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/strategies"
 )
 
-const nodeListHelp = "NAME or NAME=WEIGHT, with commas between; @FILE, with one a line; or a count N, for 0 to N-1"
+const nodeListHelp = "NAME, NAME=WEIGHT, or any entry that status takes, with commas between;\n@FILE, with one a line; or a count N, for 0 to N-1"
 
-// readList returns the entries of a flag's value: a list with commas or
-// semicolons, or "@FILE" for such lists in a file, where "#" starts a comment.
-func readList(ctx context.Context, value string) ([]string, error) {
-	var entries []string
-	add := func(line string) error {
-		for entry := range strings.FieldsFuncSeq(line, func(r rune) bool { return strings.ContainsRune(",;\r\n", r) }) {
-			if entry = unquoted(entry); entry != "" {
-				entries = append(entries, entry)
-			}
-		}
-		if len(entries) > strategies.MaxNodes {
-			return fmt.Errorf("the list has more than %d entries", strategies.MaxNodes)
-		}
-		return nil
-	}
-	var err error
-	path, isFile := strings.CutPrefix(value, "@")
-	switch {
-	case !isFile:
-		err = add(value)
-		if info, statErr := os.Stat(value); statErr == nil && info.Mode().IsRegular() && strings.ContainsAny(value, `./\`) {
-			err = fmt.Errorf("%s is a file; write @%[1]s to read the list from it", value)
-		}
-	case path == "":
-		err = errors.New("write a file's name straight after @")
-	case path == keyfile.Stdin:
-		err = errors.New("a list cannot come from standard input")
-	default:
-		err = keyfile.Each(ctx, path, nil, func(line []byte) error { return add(comment.ReplaceAllString(string(line), "")) })
-	}
-	if len(entries) == 0 && (err == nil || errors.Is(err, keyfile.ErrNoKeys)) {
-		err = errors.New("the list is empty")
-		if isFile {
-			err = fmt.Errorf("%s: %w", path, err)
-		}
-	}
-	return entries, err
-}
-
-var (
-	comment        = regexp.MustCompile(`(^|\s)#.*`)
-	hostPortWeight = regexp.MustCompile(`^([^:]+:\d+):(\d+)$`)
-)
-
-// unquoted drops the spaces and quotes around a word.
-func unquoted(word string) string {
-	word = strings.TrimSpace(word)
-	if n := len(word); n >= 2 && word[0] == word[n-1] && strings.IndexByte(`"'`, word[0]) >= 0 && strings.Count(word, word[:1]) == 2 {
-		return strings.TrimSpace(word[1 : n-1])
-	}
-	return word
-}
-
-// readNodes reads the value of the flag with the given name, as nodeListHelp
-// describes it. A misread name would silently move keys, so whatever could be
-// meant in two ways is refused.
-func readNodes(ctx context.Context, name, value string) ([]strategies.Node, error) {
-	if value == "" {
-		return nil, usagef("-%s is required: %s", name, nodeListHelp)
-	}
-	nodes, err := parseNodes(ctx, value)
-	if err != nil {
-		return nil, usagef("-%s: %w", name, err)
-	}
-	return nodes, nil
-}
-
-func parseNodes(ctx context.Context, value string) ([]strategies.Node, error) {
-	if count, err := strconv.Atoi(strings.TrimSpace(value)); err == nil {
-		if count < 1 || count > strategies.MaxNodes {
-			return nil, fmt.Errorf("the count is %d; want 1 to %d", count, strategies.MaxNodes)
-		}
-		nodes := make([]strategies.Node, count)
-		for i := range nodes {
-			nodes[i].Name = strconv.Itoa(i)
-		}
-		return nodes, nil
-	}
-	entries, err := readList(ctx, value)
+// readNodeList is the one parser of node lists. Every node that it returns has a
+// name, and may have a URL. A misread name would silently move keys, so whatever
+// could be meant in two ways is refused.
+func readNodeList(ctx context.Context, list string) ([]redisbackend.Node, error) {
+	entries, err := readEntries(ctx, list)
 	if err != nil {
 		return nil, err
 	}
@@ -104,38 +26,87 @@ func parseNodes(ctx context.Context, value string) ([]strategies.Node, error) {
 		name, _, _ := strings.Cut(entry, "=")
 		return !isNumber(unquoted(name))
 	})
-	nodes := make([]strategies.Node, len(entries))
+	nodes := make([]redisbackend.Node, len(entries))
 	for i, entry := range entries {
 		if named && isNumber(entry) {
 			return nil, fmt.Errorf("%q could be a weight or a name; write NAME=%[2]s for a weight, or %[2]s=1 for a node", entry, entry)
 		}
-		if nodes[i], err = parseNode(entry); err != nil {
-			return nil, err
+		if nodes[i], err = parseEntry(entry); err != nil {
+			return nil, fmt.Errorf("entry %d: %w", i+1, err)
 		}
 	}
 	return nodes, nil
 }
 
-func isNumber(word string) bool { return word != "" && strings.Trim(word, "0123456789") == "" }
-
-func parseNode(entry string) (node strategies.Node, err error) {
-	name, weight, hasWeight := strings.Cut(entry, "=")
-	node.Name = unquoted(name)
-	unclear := func(r rune) bool { return r == ' ' || r == '"' || r == '\'' || !unicode.IsPrint(r) }
-	switch {
-	case strings.Contains(entry, "://") && strings.Contains(entry, "@"):
-		return node, errors.New("an entry is a URL with credentials; placement needs only the nodes' names")
-	case !utf8.ValidString(entry):
-		return node, fmt.Errorf("%.60q is not UTF-8 text", entry)
-	case strings.ContainsFunc(node.Name, unclear):
-		return node, fmt.Errorf("%.60q holds a space, a quote or an unseen character; write NAME or NAME=WEIGHT, with commas or line breaks between", entry)
-	case hostPortWeight.MatchString(node.Name):
-		return node, fmt.Errorf("%q seems to end in a weight; write %s", node.Name, hostPortWeight.ReplaceAllString(node.Name, "$1=$2"))
-	case hasWeight:
-		// Zero would be read as the default, not as "no keys".
-		if node.Weight, err = strconv.Atoi(unquoted(weight)); err != nil || node.Weight < 1 {
-			return node, fmt.Errorf("the weight in %.60q must be a whole number from 1 to %d", entry, strategies.MaxWeight)
+// readEntries is readList for entries that may hold passwords. If a comma has cut
+// one, any entry may hold a piece, so this fails before an error can quote it.
+func readEntries(ctx context.Context, list string) ([]string, error) {
+	entries, err := readList(ctx, list)
+	for i, entry := range entries {
+		if beforeAt, _, found := strings.Cut(entry, "@"); found && !strings.Contains(beforeAt, ":/") {
+			return nil, fmt.Errorf("entry %d has credentials but no redis:// before them; in a password, write , as %%2C and ; as %%3B", i+1)
 		}
 	}
-	return node, nil
+	return entries, err
+}
+
+// readServers reads a list for a command that connects, so each node needs an address.
+func readServers(ctx context.Context, list string) ([]redisbackend.Node, error) {
+	nodes, err := readNodeList(ctx, list)
+	if i := slices.IndexFunc(nodes, func(node redisbackend.Node) bool { return node.URL == "" }); i >= 0 {
+		return nil, fmt.Errorf("entry %d: it does not end in an address; write host:port, NAME=host:port or NAME=WEIGHT=host:port", i+1)
+	}
+	return nodes, err
+}
+
+// readNodes reads the flag with the given name, for a command that only places keys.
+func readNodes(ctx context.Context, name, list string) ([]strategies.Node, error) {
+	if list == "" {
+		return nil, usagef("-%s is required: %s", name, nodeListHelp)
+	}
+	if count, err := strconv.Atoi(strings.TrimSpace(list)); err == nil {
+		if count < 1 || count > strategies.MaxNodes {
+			return nil, usagef("-%s: the count is %d; want 1 to %d", name, count, strategies.MaxNodes)
+		}
+		return numberedNodes(count), nil
+	}
+	servers, err := readNodeList(ctx, list)
+	if err == nil {
+		servers, err = withAlternates(servers)
+	}
+	if err != nil {
+		return nil, usagef("-%s: %w", name, err)
+	}
+	nodes := make([]strategies.Node, len(servers))
+	for i, server := range servers {
+		nodes[i] = strategies.Node{Name: server.Name, Weight: server.Weight}
+	}
+	return nodes, nil
+}
+
+// numberedNodes names nodes as local shards are named.
+func numberedNodes(count int) []strategies.Node {
+	nodes := make([]strategies.Node, count)
+	for i := range nodes {
+		nodes[i].Name = strconv.Itoa(i)
+	}
+	return nodes
+}
+
+// withAlternates folds an entry that gives a name a further address into the name's first entry.
+func withAlternates(entries []redisbackend.Node) (nodes []redisbackend.Node, err error) {
+	index := make(map[string]int, len(entries))
+	for _, entry := range entries {
+		i, seen := index[entry.Name]
+		if !seen || entry.URL == "" || nodes[i].URL == "" || entry.URL == nodes[i].URL {
+			index[entry.Name], nodes = len(nodes), append(nodes, entry)
+			continue
+		}
+		first := &nodes[i]
+		if first.Weight = cmp.Or(first.Weight, entry.Weight); entry.Weight != 0 && entry.Weight != first.Weight {
+			return nil, fmt.Errorf("node %q is given two weights", entry.Name)
+		}
+		first.Alternates = append(first.Alternates, entry.URL)
+	}
+	return nodes, nil
 }

@@ -18,6 +18,7 @@ type planFlags struct {
 	strategy, toStrategy *strategyValue
 	all, rebalance, json bool
 	keys, prefix         string
+	format               keyfile.Format
 	sample               count
 }
 
@@ -38,7 +39,8 @@ func setupPlan(flags *flag.FlagSet) action {
 	flags.Var(f.toStrategy, "to-strategy", "the strategy's `text` after the change, if that changes too")
 	flags.BoolVar(&f.rebalance, "rebalance", false, "under presharded or cluster, work out and print the table that moves the fewest partitions")
 	flags.BoolVar(&f.all, "all", false, "compare all strategies that need no settings")
-	flags.StringVar(&f.keys, "keys", "", "a `file` of your keys, one a line, plain or gzipped; - is standard input")
+	flags.StringVar(&f.keys, "keys", "", "a `file` of your keys, plain or gzipped; - is standard input")
+	f.format.Flags(flags)
 	flags.Var(&f.sample, "sample", "the `number` of keys to make up, such as 5000 or 100k, without -keys")
 	flags.StringVar(&f.prefix, "prefix", "key:", "the `text` before the number in each made-up key")
 	flags.BoolVar(&f.json, "json", false, "print a JSON object, or with -all an array of them")
@@ -79,7 +81,7 @@ func (f *planFlags) check(flags *flag.FlagSet) error {
 			return usagef("-%s cannot be used with -%s", pair[0], pair[1])
 		}
 	}
-	return nil
+	return checkKeyFormat(f.format, f.keys != "", "-keys")
 }
 
 func (f *planFlags) plans(ctx context.Context) ([]plan, error) {
@@ -171,7 +173,7 @@ func (f *planFlags) measure(ctx context.Context, std streams, plans []plan) erro
 
 func (f *planFlags) eachKey(ctx context.Context, std streams, visit func(key []byte) error) error {
 	if f.keys != "" {
-		return keyfile.Each(ctx, f.keys, std.in, visit)
+		return f.format.Each(ctx, f.keys, std.in, visit)
 	}
 	key := []byte(f.prefix)
 	for i := range f.sample {

@@ -62,10 +62,10 @@ func TestStatusShowsAFleet(t *testing.T) {
 
 func TestServerListsAsPeopleWriteThem(t *testing.T) {
 	want := []redisbackend.Node{
-		{URL: "127.0.0.1:7001"},
+		{Name: "127.0.0.1:7001", URL: "127.0.0.1:7001"},
 		{Name: "b", URL: "[::1]:7002"},
 		{Name: "c", Weight: 2, URL: "rediss://app:pa=ss@localhost:7003?db=1"},
-		{URL: "unix:///run/redis.sock?db=2"},
+		{Name: "/run/redis.sock/2", URL: "unix:///run/redis.sock?db=2"},
 	}
 	file := filepath.Join(t.TempDir(), "nodes.txt")
 	require.NoError(t, os.WriteFile(file, []byte("\ufeff# the fleet\r\n127.0.0.1:7001\r\n\r\n b = '[::1]:7002' # spare\r\n"+
@@ -74,7 +74,7 @@ func TestServerListsAsPeopleWriteThem(t *testing.T) {
 		"@" + file,
 		"127.0.0.1:7001,b=[::1]:7002,c=2=rediss://app:pa=ss@localhost:7003?db=1,unix:///run/redis.sock?db=2,",
 	} {
-		got, err := parseServers(t.Context(), list)
+		got, err := readServers(t.Context(), list)
 		require.NoError(t, err)
 		assert.Equal(t, want, got)
 	}
@@ -85,7 +85,7 @@ func TestBadServerListsNameTheCauseAndNoPassword(t *testing.T) {
 	for list, want := range map[string]string{
 		"":                                    "-nodes is empty",
 		"a,b":                                 "entry 1: it does not end in an address",
-		"127.0.0.1:1=2":                       "NAME=WEIGHT=host:port",
+		"a=127.0.0.1:1=2":                     "NAME=WEIGHT=ADDRESS",
 		"a=0=127.0.0.1:1":                     "the weight",
 		"a=127.0.0.1:1,a=127.0.0.1:2":         `"a"`,
 		"app:s3cret=x@127.0.0.1:1":            "no redis:// before them",

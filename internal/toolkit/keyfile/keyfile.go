@@ -1,134 +1,149 @@
-// Package keyfile reads text that holds one key a line, plain or gzipped.
+// Package keyfile reads keys from text, plain or gzipped: one key a line, or a
+// column of a CSV file, a log or JSON lines.
 //
 // A line ends at LF, CRLF or CR. White space around a key, byte order marks and
-// empty lines are dropped. Everything else is the key, letter case included.
+// empty lines are dropped. Letter case counts. Where a file could be read in two
+// ways, the error names the flag of [Format.Flags] that settles it.
 package keyfile
 
 import (
-	"bufio"
 	"bytes"
-	"compress/gzip"
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"io"
-	"os"
+	"strconv"
+	"strings"
 )
 
-// MaxLine is the length in bytes of the longest line that is accepted.
-const MaxLine = 64 << 10
+// WholeLine is the [Format.Key] that takes each line as a key, whatever it holds.
+const WholeLine = "line"
 
-// Stdin is the path that stands for standard input.
-const Stdin = "-"
+var errNoKeys = errors.New("no keys found")
 
-// ErrNoKeys is wrapped by the error for input that is empty or blank.
-var ErrNoKeys = errors.New("no keys found; expected one key a line")
+// A Format says where a file has its keys. The zero Format reads one key a line,
+// and refuses a line that looks like columns.
+type Format struct {
+	// Key is a column's number from 1, its name in the header, or [WholeLine].
+	// For JSON lines it is a member's name.
+	Key string
+	// Size is the column with the size in bytes of the key's value, if there is one.
+	Size string
+	// Separator is the character between columns. A space stands for any run of
+	// white space. Zero leaves it to the first line.
+	Separator rune
+	// Header says whether the first line names the columns. Nil means that it does
+	// if a column is given by name.
+	Header *bool
+}
 
-var (
-	gzipMagic = []byte{0x1f, 0x8b}
-	utf8BOM   = []byte("\ufeff")
-
-	errLongLine = fmt.Errorf("is longer than %d bytes; expected one key a line", MaxLine)
-	errNotText  = errors.New("holds a NUL byte, as UTF-16 and binary files do; save it as UTF-8 text, plain or gzipped")
-)
-
-// Each calls visit with every key of the file at path, or of stdin if path is
-// [Stdin]. The key's bytes are valid only during the call. Each stops at visit's
-// first error, and when ctx ends. Input without a key is an error.
-func Each(ctx context.Context, path string, stdin io.Reader, visit func(key []byte) error) error {
-	name, source := "standard input", stdin
-	if path != Stdin {
-		file, err := os.Open(path)
-		if err != nil {
-			return err
+// Flags declares the flags that fill in the format, apart from Size.
+func (f *Format) Flags(flags *flag.FlagSet) {
+	flags.StringVar(&f.Key, "key-column", "", "the `column` of the file that holds the key: a number from 1, a name, or '"+WholeLine+"' for the whole line")
+	flags.Func("separator", "`what` stands between columns: comma, semicolon, tab, pipe or space (default as in the first line)", func(text string) error {
+		for _, s := range separators {
+			if strings.EqualFold(text, s.name) || text == string(s.char) {
+				f.Separator = s.char
+				return nil
+			}
 		}
-		defer file.Close()
-		name, source = path, file
-	}
+		return errors.New("want comma, semicolon, tab, pipe or space")
+	})
+	flags.BoolFunc("header", "the file's first line names the columns, and is no key (default true if a column is given by name)", func(text string) error {
+		header, err := strconv.ParseBool(text)
+		f.Header = &header
+		return err
+	})
+}
 
-	// A read from a terminal cannot be cancelled, but a read from this pipe can.
-	// It also lets decompression run beside the caller's work.
-	text, sink := io.Pipe()
-	defer text.Close()
-	defer context.AfterFunc(ctx, func() { sink.CloseWithError(ctx.Err()) })()
-	go func() { sink.CloseWithError(decompress(sink, source)) }()
-
-	if err := scan(text, visit); err != nil {
-		return fmt.Errorf("%s: %w", name, err)
+// Check refuses settings that contradict each other.
+func (f Format) Check() error {
+	switch {
+	case !f.hasColumns() && (f.Size != "" || f.Separator != 0):
+		return errors.New("-size-column and -separator need a -key-column that is a number or a name")
+	case f.Size != "" && strings.EqualFold(f.Size, f.Key):
+		return errors.New("-key-column and -size-column are the same")
 	}
 	return nil
 }
 
-// decompress copies src to dst, and unpacks it if its first bytes say gzip.
-func decompress(dst io.Writer, src io.Reader) error {
-	buffered := bufio.NewReaderSize(src, MaxLine)
-	magic, err := buffered.Peek(len(gzipMagic))
-	if err != nil && !errors.Is(err, io.EOF) {
-		return err
-	}
-	if !bytes.Equal(magic, gzipMagic) {
-		_, err = io.Copy(dst, buffered)
-		return err
-	}
-	unpacked, err := gzip.NewReader(buffered)
-	if err == nil {
-		_, err = io.Copy(dst, unpacked)
-	}
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the gzip data is truncated")
-	default:
-		return fmt.Errorf("unpacking gzip data: %w", err)
-	}
+func (f Format) hasColumns() bool { return f.Key != "" && f.Key != WholeLine }
+
+// Each calls visit with every key of the file at path, or of stdin if path is
+// [Stdin]. The key's bytes are valid only during the call. Each stops at visit's
+// first error, and when ctx ends. Input without a key is an error.
+func (f Format) Each(ctx context.Context, path string, stdin io.Reader, visit func(key []byte) error) error {
+	return f.eachRequest(ctx, path, stdin, func(key []byte, _ int64) error { return visit(key) })
 }
 
-func scan(text io.Reader, visit func(key []byte) error) error {
-	lines := bufio.NewScanner(text)
-	lines.Buffer(make([]byte, 2*MaxLine), 2*MaxLine)
-	number := 1
-	var afterCR bool
-	lines.Split(func(data []byte, atEOF bool) (int, []byte, error) {
-		for i, b := range data[:min(len(data), MaxLine+1)] {
-			if b > '\r' {
-				continue
-			}
-			switch b {
-			case 0:
-				return 0, nil, fmt.Errorf("line %d %w", number, errNotText)
-			case '\n', '\r':
-				if endsCRLF := afterCR && i == 0 && b == '\n'; !endsCRLF {
-					number++
-				}
-				afterCR = b == '\r'
-				return i + 1, data[:i], nil
-			}
-		}
-		if len(data) > MaxLine {
-			return 0, nil, fmt.Errorf("line %d %w", number, errLongLine)
-		}
-		// After a failed read the last line may be cut short, so it is no key.
-		if atEOF && len(data) > 0 && lines.Err() == nil {
-			return len(data), data, nil
-		}
-		return 0, nil, nil
-	})
+// A visitor is given a key, and its size or else zero.
+type visitor func(key []byte, size int64) error
 
-	found := false
-	for lines.Scan() {
-		// Files that were joined have a byte order mark in the middle.
-		key := bytes.TrimSpace(bytes.TrimPrefix(lines.Bytes(), utf8BOM))
-		if len(key) == 0 {
-			continue
+func (f Format) eachRequest(ctx context.Context, path string, stdin io.Reader, visit visitor) error {
+	if err := f.Check(); err != nil {
+		return err
+	}
+	return read(ctx, path, stdin, func(lines *lineScanner) error {
+		scan, found := f.scanLines, false
+		if f.hasColumns() {
+			scan = f.scanColumns
 		}
-		found = true
-		if err := visit(key); err != nil {
+		err := scan(lines, func(key []byte, size int64) error {
+			found = true
+			return visit(key, size)
+		})
+		if err == nil && !found {
+			return errNoKeys
+		}
+		return err
+	})
+}
+
+func (f Format) scanLines(lines *lineScanner, visit visitor) error {
+	if f.Header != nil && *f.Header {
+		lines.nextFilled()
+	}
+	for lines.nextFilled() {
+		key := lines.trimmed()
+		if f.Key != WholeLine && looksLikeColumns(key) {
+			return fmt.Errorf("line %d looks like columns: %s\nPick the key with -key-column NUMBER or NAME, or take the whole line with -key-column %s",
+				lines.number, describeLine(string(key)), WholeLine)
+		}
+		if err := visit(key, 0); err != nil {
 			return err
 		}
 	}
-	if lines.Err() == nil && !found {
-		return ErrNoKeys
+	return lines.err()
+}
+
+// looksLikeColumns is also true of a single quoted column, whose quotes are no part of the key.
+func looksLikeColumns(line []byte) bool {
+	return bytes.ContainsAny(line, ",;\t| ") || line[0] == '"' || isJSON(line)
+}
+
+// scanColumns reads the key and the size from each row.
+func (f Format) scanColumns(lines *lineScanner, visit visitor) error {
+	if !lines.nextFilled() {
+		return lines.err()
 	}
-	return lines.Err()
+	lines.again = true
+	scan := f.scanTable
+	if f.Separator == 0 && isJSON(lines.trimmed()) {
+		scan = f.scanJSON
+	}
+	var buffer []byte
+	return scan(lines, func(key, sizeText string) (err error) {
+		if key == "" {
+			return fmt.Errorf("line %d has no key in column %s", lines.number, f.Key)
+		}
+		var size uint64
+		if f.Size != "" && sizeText != "-" { // which web servers log for no bytes
+			if size, err = strconv.ParseUint(sizeText, 10, 40); err != nil {
+				return fmt.Errorf("line %d: the size %.40q is not a whole number of bytes below 1 TiB", lines.number, sizeText)
+			}
+		}
+		buffer = append(buffer[:0], key...)
+		return visit(buffer, int64(size))
+	})
 }

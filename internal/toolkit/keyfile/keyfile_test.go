@@ -16,7 +16,7 @@ import (
 )
 
 func keysOf(ctx context.Context, r io.Reader) (keys []string, err error) {
-	err = Each(ctx, Stdin, r, func(key []byte) error {
+	err = Format{Key: WholeLine}.Each(ctx, Stdin, r, func(key []byte) error {
 		keys = append(keys, string(key))
 		return nil
 	})
@@ -95,11 +95,11 @@ func TestCancelEndsABlockedRead(t *testing.T) {
 
 func TestReadTrace(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "trace")
-	_, err := ReadTrace(t.Context(), path, nil)
+	_, err := Format{}.ReadTrace(t.Context(), path, nil)
 	require.ErrorIs(t, err, os.ErrNotExist)
 
 	require.NoError(t, os.WriteFile(path, []byte("7\nx\n7\n07\nX\n"), 0o600))
-	trace, err := ReadTrace(t.Context(), path, nil)
+	trace, err := Format{}.ReadTrace(t.Context(), path, nil)
 	require.NoError(t, err)
 	assert.Equal(t, Trace{Requests: []uint32{0, 1, 0, 2, 3}, Distinct: 4}, trace)
 }

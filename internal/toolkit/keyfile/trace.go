@@ -13,13 +13,16 @@ import (
 type Trace struct {
 	Requests []uint32 // keys, numbered from 0 in order of first use
 	Distinct int
+	// Sizes holds each key's bytes, and is nil without [Format.Size]. A key has the
+	// largest size of its requests, as logs show 0 for a miss, and at least 1.
+	Sizes []int64
 }
 
-// ReadTrace reads the keys that [Each] would visit.
-func ReadTrace(ctx context.Context, path string, stdin io.Reader) (Trace, error) {
-	var requests []uint32
+// ReadTrace reads the keys that [Format.Each] would visit, and their sizes.
+func (f Format) ReadTrace(ctx context.Context, path string, stdin io.Reader) (Trace, error) {
+	var t Trace
 	numbers := map[string]uint32{}
-	err := Each(ctx, path, stdin, func(key []byte) error {
+	err := f.eachRequest(ctx, path, stdin, func(key []byte, size int64) error {
 		number, seen := numbers[string(key)]
 		if !seen {
 			if len(numbers) == math.MaxInt32 {
@@ -28,21 +31,41 @@ func ReadTrace(ctx context.Context, path string, stdin io.Reader) (Trace, error)
 			number = uint32(len(numbers))
 			numbers[string(key)] = number
 		}
-		requests = append(requests, number)
+		t.Requests = append(t.Requests, number)
+		if f.Size != "" {
+			if !seen {
+				t.Sizes = append(t.Sizes, 1)
+			}
+			t.Sizes[number] = max(t.Sizes[number], size)
+		}
 		return nil
 	})
 	if err != nil {
 		return Trace{}, err
 	}
-	return Trace{requests, len(numbers)}, nil
+	t.Distinct = len(numbers)
+	return t, nil
+}
+
+// Footprint is the capacity that holds every key: in bytes if the trace has sizes,
+// and in entries otherwise.
+func (t Trace) Footprint() (total int64) {
+	if t.Sizes == nil {
+		return int64(t.Distinct)
+	}
+	for _, size := range t.Sizes {
+		total += size
+	}
+	return total
 }
 
 // Capacities suggests cache sizes to try: the given percentages, in rising
-// order, of the distinct keys. They are rounded to two digits, and none repeats.
+// order, of the footprint. They are rounded to two digits, and none repeats.
 func (t Trace) Capacities(percentages ...float64) []int {
 	var sizes []int
+	footprint := float64(t.Footprint())
 	for _, percent := range percentages {
-		exact := max(1, float64(t.Distinct)*percent/100)
+		exact := max(1, footprint*percent/100)
 		step := max(1, math.Pow10(int(math.Log10(exact))-1))
 		size := int(math.Round(exact/step) * step)
 		if len(sizes) == 0 || size > sizes[len(sizes)-1] {
