@@ -124,7 +124,7 @@ func twemproxyParts(host, port, socket, weight, name string) entryParts {
 }
 
 func checkName(name string) error {
-	unclear := func(r rune) bool { return r == ' ' || r == '"' || r == '\'' || !unicode.IsPrint(r) }
+	unclear := func(r rune) bool { return strings.ContainsRune(" \"'`", r) || !unicode.IsPrint(r) }
 	switch {
 	case !utf8.ValidString(name):
 		return fmt.Errorf("%.60q is not UTF-8 text", name)

@@ -21,6 +21,7 @@ func TestColumnsAsPeopleSaveThem(t *testing.T) {
 		"CR":               {named, "key,size\ra,5\rb,7\ra,5\r"},
 		"quoted":           {named, "note,key,size\n\"x,\n\n\"\"y\",a,5\n,b,7\n,a,5\n"},
 		"tabs":             {numbered, "\ta\t5\nsay \"x, y\"\tb\t7\n\n\ta\t5\n"},
+		"floats":           {named, "key,size\na,5.0\nb,7.000E+00\na,5\n"},
 		"pipes":            {numbered, "1|a|5\n2|b|7\n3|a|5\n"},
 		"joined":           {named, gzipped(t, "key,size\na,5\nb,7\n") + gzipped(t, "\ufeffkey,size\na,5\n")},
 		"aligned":          {named, "key   size\na        5\n\"b\"      7\na        5\n"},
@@ -42,6 +43,8 @@ func TestUnclearColumnsAreRefused(t *testing.T) {
 		text, want string
 	}{
 		{first, "key,size\na,1\n", "line 1 may be a header; give -header"},
+		{first, "k1,1\nTotal,1\n", "spreadsheet's sum"},
+		{Format{}, "```\nk1\n```\n", "line 1 looks like columns"},
 		{first, "k1;1,5\n", "say which with -separator"},
 		{first, "Export 2024\nk1,1\n", "remove any title"},
 		{first, "2024\nk1;1\n", "remove any title"},
@@ -59,6 +62,9 @@ func TestUnclearColumnsAreRefused(t *testing.T) {
 		{sized, "key,Key,size\n", "two columns named"},
 		{sized, "key,size\n", "no keys found"},
 		{sized, "key;size\na;1.024\n", `line 2: the size "1.024" is not a whole number`},
+		{sized, "key;size\na;1.000\n", `the size "1.000"`},
+		{sized, "key,size\na,NaN\n", `the size "NaN"`},
+		{Format{Key: "1", Header: new(true)}, "Report,\nkey,size\nk1,1\n", "line 2 may be the header, under a title"},
 		{sized, "key,size\na,-1\n", `the size "-1"`},
 		{sized, `{"key":null,"size":1}`, "neither a string nor a number"},
 		{sized, `{"key":"a","size":1}` + "\n{", "line 2 is not one JSON object"},

@@ -7,12 +7,12 @@
 package keyfile
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
+	"math"
 	"strconv"
 	"strings"
 )
@@ -117,9 +117,15 @@ func (f Format) scanLines(lines *lineScanner, visit visitor) error {
 	return lines.err()
 }
 
-// looksLikeColumns is also true of a single quoted column, whose quotes are no part of the key.
+// looksLikeColumns is also true of a single quoted column, whose quotes are no part of
+// the key, and of the fence around text that was pasted from Markdown.
 func looksLikeColumns(line []byte) bool {
-	return bytes.ContainsAny(line, ",;\t| ") || line[0] == '"' || isJSON(line)
+	for _, b := range line {
+		if isSeparator[b] {
+			return true
+		}
+	}
+	return line[0] == '"' || line[0] == '`' || isJSON(line)
 }
 
 // scanColumns reads the key and the size from each row.
@@ -137,13 +143,26 @@ func (f Format) scanColumns(lines *lineScanner, visit visitor) error {
 		if key == "" {
 			return fmt.Errorf("line %d has no key in column %s", lines.number, f.Key)
 		}
-		var size uint64
-		if f.Size != "" && sizeText != "-" { // which web servers log for no bytes
-			if size, err = strconv.ParseUint(sizeText, 10, 40); err != nil {
-				return fmt.Errorf("line %d: the size %.40q is not a whole number of bytes below 1 TiB", lines.number, sizeText)
+		var size int64
+		if f.Size != "" {
+			if size, err = parseSize(sizeText); err != nil {
+				return fmt.Errorf("line %d: %w", lines.number, err)
 			}
 		}
 		buffer = append(buffer[:0], key...)
-		return visit(buffer, int64(size))
+		return visit(buffer, size)
 	})
+}
+
+// parseSize also takes 1200.0 and 1.2E+03, as data frames and spreadsheets write them.
+func parseSize(text string) (int64, error) {
+	if text == "-" { // web servers log this for no bytes
+		return 0, nil
+	}
+	size, err := strconv.ParseFloat(text, 64)
+	mayBeThousands := strings.HasSuffix(text, ".000")
+	if err != nil || mayBeThousands || size != math.Trunc(size) || size < 0 || size >= 1<<40 {
+		return 0, fmt.Errorf("the size %.40q is not a whole number of bytes below 1 TiB", text)
+	}
+	return int64(size), nil
 }

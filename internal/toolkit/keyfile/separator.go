@@ -17,6 +17,14 @@ var separators = []struct {
 	name string
 }{{'\t', "tab"}, {',', "comma"}, {';', "semicolon"}, {'|', "pipe"}, {' ', "space"}}
 
+// isSeparator is indexed by byte, since every byte of a plain key file is tested.
+var isSeparator = func() (is [256]bool) {
+	for _, s := range separators {
+		is[s.char] = true
+	}
+	return is
+}()
+
 func newCSVReader(text io.Reader, separator rune) *csv.Reader {
 	r := csv.NewReader(text)
 	r.Comma, r.ReuseRecord, r.FieldsPerRecord = separator, true, -1

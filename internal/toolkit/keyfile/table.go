@@ -12,10 +12,11 @@ import (
 
 // A table is what its first row says about a file of columns.
 type table struct {
-	key, size int      // indexes; without sizes, both are the key's
-	width     int      // the fields of every row, or 0 in a log, whose lines vary
-	header    []string // nil if there is none
-	spaced    bool     // split at white space, with no regard for quotes
+	key, size  int      // indexes; without sizes, both are the key's
+	width      int      // the fields of every row, or 0 in a log, whose lines vary
+	header     []string // nil if there is none
+	spaced     bool     // split at white space, with no regard for quotes
+	mayBeTitle bool     // the header has gaps, and no row has followed it yet
 }
 
 func (f Format) scanTable(lines *lineScanner, visit func(key, size string) error) error {
@@ -24,11 +25,15 @@ func (f Format) scanTable(lines *lineScanner, visit func(key, size string) error
 		return err
 	}
 	var t *table
+	var lastKey string
 	for {
 		row, err := rows.next()
-		if errors.Is(err, io.EOF) {
+		switch {
+		case errors.Is(err, io.EOF) && (lastKey == "Total" || lastKey == "TOTAL"):
+			return fmt.Errorf("the last row, %q, looks like a spreadsheet's sum; remove it", lastKey)
+		case errors.Is(err, io.EOF):
 			return nil
-		} else if err != nil {
+		case err != nil:
 			return err
 		}
 		if t == nil {
@@ -37,14 +42,13 @@ func (f Format) scanTable(lines *lineScanner, visit func(key, size string) error
 		if err == nil && slices.Equal(row, t.header) { // files that were joined repeat it
 			continue
 		}
-		var key string
 		if err == nil {
-			key, err = t.keyOf(row)
+			lastKey, err = t.keyOf(row)
 		}
 		if err != nil {
 			return fmt.Errorf("line %d %w: %s", lines.number, err, describeFields(row))
 		}
-		if err := visit(key, row[t.size]); err != nil {
+		if err := visit(lastKey, row[t.size]); err != nil {
 			return err
 		}
 	}
@@ -64,7 +68,7 @@ func (f Format) newTable(first []string, spaced bool) (*table, error) {
 	case named && f.Header != nil && !*f.Header:
 		return nil, errors.New("is no header under -header=false, so give columns by number")
 	case named || f.Header != nil && *f.Header:
-		t.header = slices.Clone(first)
+		t.header, t.mayBeTitle = slices.Clone(first), !named && slices.Contains(first, "")
 	case f.Header == nil && mayBeHeader(first, key):
 		return nil, errors.New("may be a header; give -header if it is, or -header=false if it is not")
 	}
@@ -108,7 +112,10 @@ func (t *table) keyOf(row []string) (string, error) {
 		return "", fmt.Errorf("has %d fields, but the first line has %d", len(row), t.width)
 	case len(row) <= max(t.key, t.size):
 		return "", fmt.Errorf("has no column %d", max(t.key, t.size)+1)
+	case t.mayBeTitle && mayBeHeader(row, t.key):
+		return "", errors.New("may be the header, under a title; remove the title, or give the column by name")
 	}
+	t.mayBeTitle = false
 	key := row[t.key]
 	if !t.spaced {
 		return key, nil
