@@ -71,6 +71,13 @@ type Node struct {
 	Weight int
 }
 
+// PlacementName returns the name that keys are placed by: Name, or else the
+// address in URL. It fails if URL is malformed, and contacts no server.
+func (n Node) PlacementName() (string, error) {
+	e, err := Options{}.endpointOf(n)
+	return e.name, err
+}
+
 // A Quorum says which nodes a client must reach in order to serve. Where the
 // nodes that count split evenly, the half with the first name among them wins.
 type Quorum uint8
