@@ -41,10 +41,12 @@ DOCS := docs
 bench:
 	@sh bench/all.sh "$(DOCS)" "$(TRACES)" $(BENCHFLAGS)
 
-# Runs clients and real servers under random faults: see docs/soak.md.
+# Runs clients and real servers under random faults: see docs/design/soak.md.
 DURATION ?= 1m
 SEED ?= 1
 MODE ?= remap
+RATE ?= 1
 soak:
 	SHARDCACHE_REDIS_SERVER=$$(scripts/redis-server.sh) || exit; export SHARDCACHE_REDIS_SERVER; \
-	go run ./internal/testkit/cmd/soak -duration $(DURATION) -seed $(SEED) -mode $(MODE)
+	case "$(MODE)" in *proxy*|all) SHARDCACHE_TWEMPROXY=$$(scripts/redis-server.sh twemproxy) || exit; export SHARDCACHE_TWEMPROXY;; esac; \
+	go run ./internal/testkit/cmd/soak -duration $(DURATION) -seed $(SEED) -mode "$(MODE)" -rate $(RATE)

@@ -19,9 +19,8 @@ import (
 const clientRole subprocess.Role[clientSetup] = "SHARDCACHE_SOAK_CLIENT"
 
 type clientSetup struct {
+	Config
 	Index int
-	Seed  uint64
-	Mode  redisbackend.Mode
 	Nodes []redisbackend.Node
 }
 
@@ -39,6 +38,8 @@ const probes = 64
 // add up, and guests that come and go while calls are under way.
 type client struct {
 	service
+	mode    *mode
+	rate    float64
 	backend *redisbackend.Backend
 	probe   *shardcache.Cache[int, int]
 	caches  [cacheSlots]atomic.Pointer[cache]
@@ -71,9 +72,15 @@ func newClient(setup clientSetup) (*client, error) {
 	if err != nil {
 		return nil, err
 	}
+	mode, err := modeNamed(setup.Mode)
+	if err != nil {
+		return nil, err
+	}
 	logger := slog.New(slog.NewTextHandler(os.Stderr, nil))
 	c := &client{
-		service: service{newWatchdog(&ledger.tallies[setup.Index]), ledger, setup.Index, setup.Mode, logger},
+		service: service{newWatchdog(&ledger.tallies[setup.Index]), mode.promises, ledger, setup.Index, logger},
+		mode:    mode,
+		rate:    setup.Rate,
 		nodes:   setup.Nodes,
 	}
 	go func() { check(c.run(context.Background())) }()
@@ -84,8 +91,9 @@ func newClient(setup clientSetup) (*client, error) {
 	plain, plainErr := c.openRows(lasting, false)
 	tiered, tieredErr := c.openRows(lasting, true)
 	passing, passingErr := c.openPassing(lasting)
+	counters, countersErr := c.openCounters(lasting)
 	c.probe, err = shardcache.New(shardcache.Options[int, int]{Remote: c.backend, Name: "probe", TTL: rowTTL})
-	if err := errors.Join(err, plainErr, tieredErr, passingErr); err != nil {
+	if err := errors.Join(err, plainErr, tieredErr, passingErr, countersErr); err != nil {
 		return nil, err
 	}
 	c.caches[plainSlot].Store(plain)
@@ -98,6 +106,10 @@ func newClient(setup clientSetup) (*client, error) {
 	for range 3 {
 		go c.repeat(seeds.Uint64(), 60*time.Millisecond, func(r *rand.Rand) error { return c.write(r, c.anyCache(r)) })
 	}
+	for i := range updatersPerClient {
+		updater := setup.Index*updatersPerClient + i
+		go c.repeat(seeds.Uint64(), 80*time.Millisecond, func(r *rand.Rand) error { return c.update(r, counters, updater) })
+	}
 	go c.repeat(seeds.Uint64(), 50*time.Millisecond, func(r *rand.Rand) error { return c.pass(r, passing) })
 	go c.repeat(seeds.Uint64(), time.Second, c.replaceGuest)
 	return c, nil
@@ -105,6 +117,7 @@ func newClient(setup clientSetup) (*client, error) {
 
 // repeat bounds the load: it pauses between steps, and never makes up for lost time.
 func (c *client) repeat(seed uint64, meanPause time.Duration, step func(*rand.Rand) error) {
+	meanPause = time.Duration(float64(meanPause) / c.rate)
 	for r := rand.New(rand.NewPCG(seed, 0)); ; {
 		time.Sleep(meanPause/2 + time.Duration(r.Int64N(int64(meanPause))))
 		c.resting.RLock()
@@ -123,8 +136,9 @@ func (c *client) anyCache(r *rand.Rand) *cache {
 func (c *client) openBackend(name string) (backend *redisbackend.Backend, _ error) {
 	c.tally.add(backendsOpened, 1)
 	err := c.watch(managing, "redisbackend.New", func() (err error) {
-		backend, err = redisbackend.New(context.Background(),
-			redisbackend.Options{Nodes: c.nodes, Mode: c.mode, Logger: c.logger.With("backend", name)})
+		options := c.mode.options(c.nodes)
+		options.Logger = c.logger.With("backend", name)
+		backend, err = redisbackend.New(context.Background(), options)
 		return err
 	})
 	return backend, err
@@ -232,7 +246,7 @@ func (c *client) Work(struct{}, *struct{}) error {
 
 // Measure reads the gauges of the process.
 func (c *client) Measure(_ struct{}, r *map[gauge]int64) (err error) {
-	*r, err = measureProcess()
+	*r, err = measureProcess(int64(c.mode.nodes))
 	return err
 }
 

@@ -4,11 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -21,18 +23,24 @@ import (
 // A fleet is all that a soak has started.
 type fleet struct {
 	config Config
+	mode   *mode
 	// fail ends the run. The first cause is the one reported.
 	fail context.CancelCauseFunc
 
 	ledger     *ledger
 	ledgerFile *os.File
 	servers    redisproc.Fleet
-	oldFiles   [servers][][]byte
+	addrs      []string // of the nodes that clients may be given: servers, or what stands before them
 	links      map[target]*relay.Relay
-	nodes      []int // the servers in use
+	nodes      []int // the addresses in use
 	clients    [clients]*process
-	inflicted  [faultKinds]atomic.Int32
 	closers    []func() error
+
+	oldFiles  map[int][][]byte // by server
+	inflicted map[*faultKind]*atomic.Int32
+	// reshaping is held for writing by a fault of the whole fleet, and for reading by
+	// those of servers and links.
+	reshaping sync.RWMutex
 }
 
 // start is followed by close, even if it fails.
@@ -50,29 +58,13 @@ func (f *fleet) start() (err error) {
 	}
 	f.ledger, f.closers = ledger, append(f.closers, unmap)
 
-	if f.servers, err = redisproc.StartFleet(servers); err != nil {
+	f.nodes, f.links, f.oldFiles = f.mode.home(), map[target]*relay.Relay{}, map[int][][]byte{}
+	f.inflicted = map[*faultKind]*atomic.Int32{}
+	for _, kind := range f.mode.faults {
+		f.inflicted[kind] = new(atomic.Int32)
+	}
+	if err := f.mode.start(f); err != nil {
 		return err
-	}
-	var dirs []string
-	for _, server := range f.servers {
-		dirs = append(dirs, filepath.Dir(server.RDBPath()))
-	}
-	remove, err := removeAfterwards(dirs)
-	if err != nil {
-		return errors.Join(err, f.servers.Close())
-	}
-	f.closers = append(f.closers, remove, f.servers.Close)
-
-	f.nodes, f.links = home, map[target]*relay.Relay{}
-	for client := directClients; client < clients; client++ {
-		for server, addr := range f.servers.Addrs() {
-			link, err := relay.Start(addr)
-			if err != nil {
-				return err
-			}
-			f.links[target{client, server}] = link
-			f.closers = append(f.closers, func() error { link.Close(); return nil })
-		}
 	}
 	for client := range clients {
 		if err := f.startClient(client); err != nil {
@@ -80,6 +72,53 @@ func (f *fleet) start() (err error) {
 		}
 	}
 	return nil
+}
+
+// own closes something when the fleet is closed, and removes its folders even if this process is killed.
+func (f *fleet) own(c io.Closer, dirs ...string) error {
+	remove, err := removeAfterwards(dirs)
+	if err != nil {
+		return errors.Join(err, c.Close())
+	}
+	f.closers = append(f.closers, remove, c.Close)
+	return nil
+}
+
+// adopt takes the outcome of starting the fleet's servers.
+func (f *fleet) adopt(servers redisproc.Fleet, err error) error {
+	if err != nil {
+		return err
+	}
+	f.servers = servers
+	var dirs []string
+	for _, server := range servers {
+		dirs = append(dirs, filepath.Dir(server.RDBPath()))
+	}
+	return f.own(servers, dirs...)
+}
+
+// serveAt sets the fleet's addresses, and gives each client that is not direct its own links to them.
+func (f *fleet) serveAt(addrs []string) error {
+	f.addrs = addrs
+	for client := directClients; client < clients; client++ {
+		for node, addr := range addrs {
+			if _, err := f.addLink(target{client, node}, addr); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// addLink returns the address of a new link that leads to addr.
+func (f *fleet) addLink(t target, addr string) (string, error) {
+	link, err := relay.Start(addr)
+	if err != nil {
+		return "", err
+	}
+	f.links[t] = link
+	f.closers = append(f.closers, func() error { link.Close(); return nil })
+	return link.Addr(), nil
 }
 
 func (f *fleet) close() (err error) {
@@ -96,7 +135,7 @@ func (f *fleet) close() (err error) {
 
 func (f *fleet) nodesOf(client int) (nodes []redisbackend.Node) {
 	for _, server := range f.nodes {
-		addr := f.servers[server].Addr()
+		addr := f.addrs[server]
 		if link := f.links[target{client, server}]; link != nil {
 			addr = link.Addr()
 		}
@@ -111,7 +150,20 @@ func ask(ctx context.Context, server *redisproc.Server, command ...string) (repl
 		reply, err = server.DoAs(ctx, "", "", command...)
 		return err
 	})
-	return reply, err
+	if err != nil {
+		return nil, fmt.Errorf("%.40q: %w", command, err)
+	}
+	return reply, nil
+}
+
+func askText(ctx context.Context, server *redisproc.Server, command ...string) (string, error) {
+	reply, err := ask(ctx, server, command...)
+	return fmt.Sprint(reply), err
+}
+
+func tell(ctx context.Context, server *redisproc.Server, command ...string) error {
+	_, err := ask(ctx, server, command...)
+	return err
 }
 
 // A process is a client, as the soak sees it.
@@ -124,7 +176,7 @@ type process struct {
 
 func (f *fleet) startClient(index int) (err error) {
 	p := &process{watched: make(chan struct{})}
-	setup := clientSetup{index, f.config.Seed, f.config.Mode, f.nodesOf(index)}
+	setup := clientSetup{f.config, index, f.nodesOf(index)}
 	if p.Process, err = clientRole.Start(setup, &p.log, f.ledgerFile); err != nil {
 		return err
 	}

@@ -42,9 +42,9 @@ var gaugeLimits = [gauges]struct {
 	relative bool
 }{
 	heap:              {"heap, KiB", 2048, true},
-	senders:           {"pooled senders", 64 * homeServers, false},
+	senders:           {"pooled senders a node", 64, false},
 	goroutines:        {"other goroutines", 4, true},
-	sockets:           {"connections", connectionsPerNode * homeServers, false},
+	sockets:           {"connections a node", connectionsPerNode, false},
 	serverConnections: {"connected clients", connectionsPerNode * clients, false},
 	serverMemory:      {"memory, KiB", 4096, true},
 	lingeringKeys:     {"keys that outlive their TTL", 0, false},
@@ -85,7 +85,8 @@ func (t *trend) add(r readings) error {
 	return nil
 }
 
-func measureProcess() (r readings, err error) {
+// measureProcess reads the gauges of a client of some number of nodes.
+func measureProcess(nodes int64) (r readings, err error) {
 	r = readings{heap: heapsize.Live() >> 10}
 	r[sockets], err = countSockets()
 	stacks := make([]byte, 1<<20)
@@ -95,6 +96,9 @@ func measureProcess() (r readings, err error) {
 	// A connection gains a reader and a writer when two calls first overlap on it, which may be late.
 	pumps := min(running("(*pipe)._backgroundRead")+running("(*pipe)._backgroundWrite"), 2*r[sockets])
 	r[goroutines] = int64(runtime.NumGoroutine()) - r[senders] - pumps
+	for _, g := range []gauge{senders, sockets} {
+		r[g] = (r[g] + nodes - 1) / nodes
+	}
 	return r, err
 }
 
@@ -122,25 +126,29 @@ return 'lingering:' .. lingering .. ' view:' .. view`
 var numericField = regexp.MustCompile(`(\w+):(\d+)`)
 
 func measureServer(ctx context.Context, server *redisproc.Server) (readings, error) {
-	fields, err := askFields(ctx, server, "INFO", "clients", "memory")
+	fields, err := askFields(ctx, server, "INFO", "clients", "memory", "replication")
 	if err != nil {
 		return nil, err
 	}
-	audit, err := askFields(ctx, server, "EVAL", auditScript, "0",
-		fmt.Sprint(3*passingTTL.Milliseconds()), fmt.Sprint(2*rowTTL.Milliseconds()))
-	return readings{
+	r := readings{
 		serverConnections: fields["connected_clients"] - 1, // one is asking
 		serverMemory:      fields["used_memory"] >> 10,
-		lingeringKeys:     audit["lingering"],
-		viewSize:          audit["view"],
-	}, err
+	}
+	if _, replica := fields["slave_repl_offset"]; replica {
+		r[serverConnections]-- // one is its primary, whose keys it has
+		return r, nil
+	}
+	audit, err := askFields(ctx, server, "EVAL", auditScript, "0",
+		fmt.Sprint(3*passingTTL.Milliseconds()), fmt.Sprint(2*rowTTL.Milliseconds()))
+	r[lingeringKeys], r[viewSize] = audit["lingering"], audit["view"]
+	return r, err
 }
 
 // askFields returns the name:number pairs in the reply to a command.
 func askFields(ctx context.Context, server *redisproc.Server, command ...string) (map[string]int64, error) {
-	reply, err := ask(ctx, server, command...)
+	reply, err := askText(ctx, server, command...)
 	fields := map[string]int64{}
-	for _, match := range numericField.FindAllStringSubmatch(fmt.Sprint(reply), -1) {
+	for _, match := range numericField.FindAllStringSubmatch(reply, -1) {
 		fields[match[1]], _ = strconv.ParseInt(match[2], 10, 64) // too large a number gives the largest
 	}
 	return fields, err

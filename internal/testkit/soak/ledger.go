@@ -25,8 +25,10 @@ const (
 type ledger struct {
 	lastVersion atomic.Uint32
 	rows        [rows]row
+	lastSerial  atomic.Uint32 // of Updates and their origins
+	groups      [groups]groupFloors
 	tallies     [clients]tally
-	// acknowledged has a bit for each version. A Set without one may land at any time.
+	// acknowledged has a bit for each version that has landed for good. A Set without one may land at any time.
 	acknowledged [maxVersions / 32]atomic.Uint32
 }
 
@@ -36,7 +38,20 @@ type row struct {
 	lastAbsent atomic.Uint32 // the latest version in which the row did not exist
 	floor      atomic.Uint32
 	agedFloor  atomic.Uint32 // what floor was at least promisedLag ago
+
+	// A removal is a write that may leave the row's key missing from a store.
+	openRemovals   atomic.Int32  // those that may yet land
+	removedThrough atomic.Uint32 // the latest version that any other may have removed
 }
+
+// An outcome is what the caller of a write knows of it.
+type outcome int
+
+const (
+	failed   outcome = iota // it may land at any time, or never
+	repeated                // it has landed, and may land again
+	landed
+)
 
 // absent reports whether a version stands for a row that does not exist.
 func absent(version uint32) bool { return version%8 == 0 }
@@ -55,13 +70,46 @@ func (l *ledger) take(id, client int) (version uint32, ok bool) {
 }
 
 // release ends the write that took a row.
-func (l *ledger) release(id int, acknowledged bool) {
+func (l *ledger) release(id int, o outcome) {
 	r := &l.rows[id]
-	if version := r.version.Load(); acknowledged {
+	version := r.version.Load()
+	if o == landed {
 		l.acknowledged[version/32].Or(1 << (version % 32))
+	}
+	if o != failed {
 		r.floor.Store(version)
 	}
 	r.writer.Store(0)
+}
+
+// beginRemoval excuses a row's misses. Unless it lands, it does so until settle.
+func (l *ledger) beginRemoval(id int) { l.rows[id].openRemovals.Add(1) }
+
+// landRemoval leaves the row's misses excused until its next version is acknowledged.
+func (l *ledger) landRemoval(id int) {
+	r := &l.rows[id]
+	for {
+		if through := r.removedThrough.Load(); r.removedThrough.CompareAndSwap(through, r.version.Load()) {
+			break
+		}
+	}
+	r.openRemovals.Add(-1)
+}
+
+// settle is for when nothing is in flight, so that whatever has not landed never will.
+func (l *ledger) settle() {
+	for id := range l.rows {
+		for l.rows[id].openRemovals.Load() > 0 {
+			l.landRemoval(id)
+		}
+	}
+}
+
+// mustExist reports whether a store must have had a row during a read that began at floor.
+// It is asked after the read.
+func (l *ledger) mustExist(id int, floor uint32) bool {
+	r := &l.rows[id]
+	return r.openRemovals.Load() == 0 && r.removedThrough.Load() < floor
 }
 
 // abandon ends the writes of a client that is dead.

@@ -2,18 +2,20 @@ package soak
 
 import (
 	"fmt"
+	"io"
+	"strings"
 	"text/tabwriter"
 	"time"
 )
 
 func (s *soak) printf(format string, args ...any) {
-	fmt.Fprintf(s.out, "%s %7v  %s\n",
-		time.Now().Format(time.TimeOnly), time.Since(s.started).Round(time.Second), fmt.Sprintf(format, args...))
+	fmt.Fprintf(s.out, "%s %7v  %-8s %s\n",
+		time.Now().Format(time.TimeOnly), time.Since(s.started).Round(time.Second), s.mode.name, fmt.Sprintf(format, args...))
 }
 
 func (f *fleet) faultCount() (n int) {
-	for kind := range f.inflicted {
-		n += int(f.inflicted[kind].Load())
+	for _, count := range f.inflicted {
+		n += int(count.Load())
 	}
 	return n
 }
@@ -26,19 +28,25 @@ func (s *soak) printProgress() {
 			most[g] = max(most[g], value)
 		}
 	}
-	s.printf("recovered: %d calls so far, %d%% hits; a client has at most %d KiB, %d goroutines, %d connections",
+	s.printf("recovered: %d calls so far, %d%% hits; a client has at most %d KiB, %d goroutines, %d connections a node",
 		total[calls], total.hitPercent(), most[heap], most[goroutines], most[sockets])
 }
 
-func (s *soak) printFaults() {
-	fmt.Fprintln(s.out, "\nThe faults of the last round:")
-	for _, f := range s.round.faults {
-		fmt.Fprintln(s.out, " ", f)
+// printSummary makes a single Write, so that the tables of several runs stay apart.
+func (s *soak) printSummary(failed bool) {
+	var text strings.Builder
+	s.writeTables(&text)
+	if failed {
+		fmt.Fprintln(&text, "\nThe faults of the last round:")
+		for _, f := range s.round.faults {
+			fmt.Fprintln(&text, " ", f)
+		}
 	}
+	s.printf("has ended\n%s", &text)
 }
 
-func (s *soak) printTables() {
-	w := tabwriter.NewWriter(s.out, 0, 0, 2, ' ', 0)
+func (s *soak) writeTables(out io.Writer) {
+	w := tabwriter.NewWriter(out, 0, 0, 2, ' ', 0)
 	defer w.Flush()
 
 	fmt.Fprintln(w, "\nWork\tcount")
@@ -48,8 +56,8 @@ func (s *soak) printTables() {
 	}
 
 	fmt.Fprintln(w, "\nFault\tcount")
-	for kind := range faultKinds {
-		fmt.Fprintf(w, "%v\t%d\n", kind, s.inflicted[kind].Load())
+	for _, kind := range s.mode.faults {
+		fmt.Fprintf(w, "%s\t%d\n", kind.name, s.inflicted[kind].Load())
 	}
 
 	fmt.Fprintln(w, "\nWait\tlongest\tlimit")

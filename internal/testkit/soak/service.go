@@ -20,9 +20,10 @@ import (
 const (
 	// hotRows are written often, so that loads race with writes. The others rest for
 	// seconds, so that a value which should have gone stays for long enough to be read.
-	hotRows = 8
-	// rowTTL outlasts the time from a server's old file to its restart.
-	rowTTL      = 10 * time.Minute
+	hotRows  = 8
+	rowsName = "rows"
+	// rowTTL outlasts any run, so that no miss is due to it.
+	rowTTL      = 2 * maxDuration
 	passingTTL  = time.Second
 	loadTimeout = time.Second
 )
@@ -43,9 +44,9 @@ func padding(version uint32) string {
 // steps return an error only if a check fails.
 type service struct {
 	*watchdog
+	promises
 	ledger *ledger
 	index  int
-	mode   redisbackend.Mode
 	logger *slog.Logger
 }
 
@@ -53,6 +54,16 @@ type service struct {
 type access struct {
 	store  store.Store
 	floors [rows]atomic.Uint32
+}
+
+// failedRequests changes whenever the store may have sent a write twice.
+func (a *access) failedRequests() (n uint64) {
+	if backend, ok := a.store.(*redisbackend.Backend); ok {
+		for _, node := range backend.Status().Nodes {
+			n += node.FailedRequests
+		}
+	}
+	return n
 }
 
 // A cache is one cache of an access.
@@ -67,11 +78,11 @@ type cache struct {
 
 func (s *service) openRows(in *access, tiered bool) (*cache, error) {
 	o := shardcache.Options[int, record]{
-		Remote: in.store, Name: "rows", TTL: rowTTL, NotFoundTTL: rowTTL, LoadTimeout: loadTimeout, Logger: s.logger,
+		Remote: in.store, Name: rowsName, TTL: rowTTL, NotFoundTTL: rowTTL, LoadTimeout: loadTimeout, Logger: s.logger,
 	}
 	if tiered {
 		o.MaxEntries = rows * 7 / 8
-		if s.mode == redisbackend.Remap {
+		if !s.keepsWrites {
 			o.RefreshAfter, o.StaleIfError = 5*time.Second, time.Minute
 		}
 	}
@@ -109,55 +120,6 @@ func pick(r *rand.Rand, hot bool, most int) []int {
 	}
 	slices.Sort(ids)
 	return slices.Compact(ids)
-}
-
-// impatience returns a context that now and then ends during the call, or before it.
-func impatience(r *rand.Rand) (context.Context, context.CancelFunc) {
-	after := time.Duration(r.Int64N(int64(100*time.Microsecond) << r.IntN(12)))
-	switch r.IntN(20) {
-	case 0:
-		return context.WithTimeout(context.Background(), after)
-	case 1:
-		ctx, cancel := context.WithCancel(context.Background())
-		time.AfterFunc(after, cancel)
-		return ctx, cancel
-	}
-	return context.Background(), func() {}
-}
-
-// expected reports whether the library documents err for such a call.
-func (s *service) expected(ctx context.Context, kind callKind, closing bool, err error) bool {
-	if batch, ok := errors.AsType[*shardcache.BatchError[int]](err); ok {
-		return !slices.ContainsFunc(batch.Errs, func(err error) bool { return !s.expected(ctx, kind, closing, err) })
-	}
-	fixed := s.mode == redisbackend.Fixed
-	switch {
-	case err == nil, ctx.Err() != nil && errors.Is(err, ctx.Err()), closing && errors.Is(err, shardcache.ErrClosed):
-		return true
-	case kind == loading:
-		return errors.Is(err, errDatabase) || errors.Is(err, context.DeadlineExceeded)
-	case kind == reading:
-		return fixed && errors.Is(err, redisbackend.ErrUnavailable)
-	}
-	return errors.Is(err, redisbackend.ErrUnavailable) || fixed && strings.Contains(err.Error(), "OOM")
-}
-
-// call makes a call on c, and returns the rows for which it succeeded.
-func (s *service) call(
-	r *rand.Rand, c *cache, kind callKind, name string, ids []int, call func(context.Context) error,
-) (succeeded []int, _ error) {
-	ctx, cancel := impatience(r)
-	defer cancel()
-	err := s.watch(kind, name, func() error { return call(ctx) })
-	if !s.expected(ctx, kind, c.closing.Load(), err) {
-		return nil, fmt.Errorf("%s returned an error that it should not: %w", name, err)
-	}
-	if batch, ok := errors.AsType[*shardcache.BatchError[int]](err); ok {
-		return slices.DeleteFunc(slices.Clone(ids), func(id int) bool { return slices.Contains(batch.Keys, id) }), nil
-	} else if err != nil {
-		return nil, nil
-	}
-	return ids, nil
 }
 
 // loadMany reads the ledger, and then dawdles so that writes overtake it.
@@ -243,22 +205,34 @@ func (s *service) read(r *rand.Rand, c *cache) error {
 	s.tally.add(keysRead, len(ids))
 	s.countHits(c)
 	for _, id := range answered {
-		var answer *record
-		if value, found := got[id]; found {
-			answer = &value
-		} else if kind == reading {
-			continue
-		}
 		floor := before[id].all
 		if mayLag {
 			floor = max(before[id].aged, before[id].own)
 		}
-		if err := s.ledger.judge(id, floor, answer); err != nil {
+		if err := s.judge(kind, id, floor, got); err != nil {
 			return fmt.Errorf("%w\nby %s (local tier: %t, may lag: %t); its floors were %+v", err, name, c.tiered, mayLag, before[id])
 		}
-		s.tally.add(checkedAnswers, 1)
 	}
 	return nil
+}
+
+// judge returns an error unless a call that began at floor may yield got for a row.
+func (s *service) judge(kind callKind, id int, floor uint32, got map[int]record) error {
+	guarded := s.keepsWrites && kind == reading && s.ledger.mustExist(id, floor)
+	if guarded {
+		s.tally.add(guardedReads, 1)
+	}
+	var answer *record
+	switch value, found := got[id]; {
+	case found:
+		answer = &value
+	case guarded:
+		return fmt.Errorf("%w: row %d is missing after version %d was acknowledged, and nothing has removed it", errLost, id, floor)
+	case kind == reading:
+		return nil
+	}
+	s.tally.add(checkedAnswers, 1)
+	return s.ledger.judge(id, floor, answer)
 }
 
 // write changes some rows, and tells the cache in one of the ways that there are.
@@ -276,28 +250,50 @@ func (s *service) write(r *rand.Rand, c *cache) error {
 	kind, id, sets := writing, ids[0], exist && r.IntN(2) == 0
 	var name string
 	var call func(context.Context) error
+	var removed []int
 	switch {
-	case r.IntN(2000) == 0:
+	case r.IntN(2000) == 0 && !s.cannotClear:
+		for id := range rows {
+			removed = append(removed, id)
+		}
 		s.tally.add(clears, 1)
 		kind, name, call = managing, "Clear", c.Clear
 	case sets && len(ids) > 1:
 		name, call = "SetMany", func(ctx context.Context) error { return c.SetMany(ctx, records) }
 	case sets && r.IntN(4) == 0:
 		ttl := time.Duration(r.Int64N(int64(time.Second)))
+		removed = ids
 		name, call = "SetWithTTL", func(ctx context.Context) error { return c.SetWithTTL(ctx, id, records[id], ttl) }
 	case sets:
 		name, call = "Set", func(ctx context.Context) error { return c.Set(ctx, id, records[id]) }
 	case len(ids) > 1:
+		removed = ids
 		name, call = "DeleteMany", func(ctx context.Context) error { return c.DeleteMany(ctx, ids) }
 	default:
+		removed = ids
 		name, call = "Delete", func(ctx context.Context) error { return c.Delete(ctx, id) }
 	}
+	for _, id := range removed {
+		s.ledger.beginRemoval(id)
+	}
+	failures := c.access.failedRequests()
 	acknowledged, err := s.call(r, c, kind, name, ids, call)
-	for _, id := range acknowledged {
-		c.access.floors[id].Store(records[id].Version)
+	success := landed
+	if s.repeatsLandLate && c.access.failedRequests() != failures {
+		success = repeated
+	}
+	if success == landed && len(acknowledged) == len(ids) {
+		for _, id := range removed {
+			s.ledger.landRemoval(id)
+		}
 	}
 	for _, id := range ids {
-		s.ledger.release(id, slices.Contains(acknowledged, id))
+		o := failed
+		if slices.Contains(acknowledged, id) {
+			o = success
+			c.access.floors[id].Store(records[id].Version)
+		}
+		s.ledger.release(id, o)
 	}
 	s.tally.add(acknowledgedWrites, len(acknowledged))
 	return err

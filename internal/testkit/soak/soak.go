@@ -1,10 +1,12 @@
 // Package soak runs client processes and real servers through rounds of seeded
-// faults, and checks for stale reads, stuck calls and growth. docs/soak.md describes
-// a run.
+// faults, and checks for stale reads, lost writes, stuck calls and growth.
+// docs/design/soak.md describes a run.
 //
-// The parent plans the faults (schedule.go), inflicts them (faults.go) and reads the
-// gauges (growth.go). Each client (client.go) makes calls (service.go) under a
-// watchdog, and judges their answers by the ledger that all processes share.
+// A mode (modes.go) says which servers run, which faults apply and what is promised.
+// The parent plans the faults (schedule.go), inflicts them (faults.go, cluster.go) and
+// reads the gauges (growth.go). Each client (client.go) makes calls (service.go,
+// counters.go) under a watchdog, and judges their answers by the ledger that all
+// processes share.
 package soak
 
 import (
@@ -15,21 +17,23 @@ import (
 	"slices"
 	"sync"
 	"time"
-
-	"github.com/shardcache/shardcache/redisbackend"
 )
 
 var (
-	errStale      = errors.New("stale read")
-	errStuck      = errors.New("stuck call")
-	errGrowth     = errors.New("growth")
-	errNoRecovery = errors.New("no recovery")
-	errNoProof    = errors.New("the run proves nothing")
+	errStale       = errors.New("stale read")
+	errLost        = errors.New("lost write")
+	errWrongUpdate = errors.New("wrong update")
+	errStuck       = errors.New("stuck call")
+	errGrowth      = errors.New("growth")
+	errNoRecovery  = errors.New("no recovery")
+	errNoProof     = errors.New("the run proves nothing")
 )
 
 const (
 	minDuration, maxDuration = time.Second, 24 * time.Hour
-	longestStorm             = 30 * time.Second
+	// minRate leaves the clients enough calls to show that they have recovered.
+	minRate      = 0.1
+	longestStorm = 30 * time.Second
 	// recoveryPatience covers the 32 s for which a client may veto a node's return.
 	recoveryPatience = 75 * time.Second
 	// restPatience covers loads that outlive their callers, and connections that are closing.
@@ -41,8 +45,22 @@ type Config struct {
 	// Duration is the time after which no round begins.
 	Duration time.Duration
 	Seed     uint64
-	// Mode is Remap or Fixed.
-	Mode redisbackend.Mode
+	// Mode is one of Modes.
+	Mode string
+	// Rate is the share of their full rate at which the clients call, from 0.1 to 1.
+	Rate float64
+}
+
+// Check returns an error unless c describes a run.
+func (c Config) Check() error {
+	switch {
+	case c.Duration < minDuration || c.Duration > maxDuration:
+		return fmt.Errorf("the duration is %v; want %v to %v", c.Duration, minDuration, maxDuration)
+	case !(c.Rate >= minRate && c.Rate <= 1):
+		return fmt.Errorf("the rate is %v; want %v to 1", c.Rate, minRate)
+	}
+	_, err := modeNamed(c.Mode)
+	return err
 }
 
 // A soak is a run in progress.
@@ -54,25 +72,25 @@ type soak struct {
 	round           round // the latest
 	probeValue      int
 	slowestRecovery time.Duration
-	trends          [clients + servers]trend
+	trends          []trend // the clients, and then the servers
 }
 
 // Run writes progress and a final table to out. Its error holds the evidence of the
 // first check that failed. It ends all that it started, also when ctx ends.
+// Several runs may share out, if each Write to it is atomic.
 func Run(ctx context.Context, config Config, out io.Writer) (err error) {
-	switch {
-	case config.Duration < minDuration || config.Duration > maxDuration:
-		return fmt.Errorf("the duration is %v; want %v to %v", config.Duration, minDuration, maxDuration)
-	case config.Mode != redisbackend.Remap && config.Mode != redisbackend.Fixed:
-		return fmt.Errorf("there is no soak for %v mode", config.Mode)
+	if err := config.Check(); err != nil {
+		return err
 	}
+	mode, _ := modeNamed(config.Mode)
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	s := &soak{fleet: fleet{config: config, fail: fail}, out: out, started: time.Now()}
+	s := &soak{fleet: fleet{config: config, mode: mode, fail: fail}, out: out, started: time.Now()}
 	if err := s.start(); err != nil {
 		return errors.Join(err, s.close())
 	}
-	s.printf("%v mode, seed %d, %v: %d clients, %d servers", config.Mode, config.Seed, config.Duration, clients, servers)
+	s.trends = make([]trend, clients+len(s.servers))
+	s.printf("seed %d, %v at rate %v: %d clients, %d servers", config.Seed, config.Duration, config.Rate, clients, len(s.servers))
 	var aging sync.WaitGroup
 	aging.Go(func() { s.ledger.age(ctx) })
 
@@ -83,12 +101,10 @@ func Run(ctx context.Context, config Config, out io.Writer) (err error) {
 	}
 	fail(passed)
 	aging.Wait()
-	s.printTables()
 	if err = context.Cause(ctx); errors.Is(err, passed) {
 		err = nil
-	} else {
-		s.printFaults()
 	}
+	s.printSummary(err != nil)
 	return errors.Join(err, s.close())
 }
 
@@ -101,7 +117,7 @@ func (s *soak) play(ctx context.Context) error {
 	}
 	storm := min(s.config.Duration/2, longestStorm)
 	for number := 1; number == 1 || time.Since(s.started) < s.config.Duration; number++ {
-		s.round = plan(s.config.Seed, number, storm, s.config.Mode)
+		s.round = s.plan(number, storm)
 		s.printf("round %d: %d faults, with nodes %v", number, len(s.round.faults), s.round.nodes)
 		if err := s.playRound(ctx); err != nil {
 			return err
@@ -109,7 +125,7 @@ func (s *soak) play(ctx context.Context) error {
 		s.printProgress()
 	}
 	_, total := s.ledger.counts()
-	return proves(total, s.faultCount())
+	return s.mode.proves(total, s.faultCount())
 }
 
 // playRound changes the node list only in a calm, since clients whose lists differ
@@ -118,8 +134,10 @@ func (s *soak) playRound(ctx context.Context) error {
 	if err := s.rollOut(ctx, s.round.nodes); err != nil {
 		return err
 	}
-	if err := s.saveFiles(ctx); err != nil {
-		return err
+	if slices.Contains(s.mode.faults, oldFile) {
+		if err := s.saveFiles(ctx); err != nil {
+			return err
+		}
 	}
 	s.storm(ctx, s.round.faults)
 	calm := time.Now()
@@ -135,7 +153,7 @@ func (s *soak) playRound(ctx context.Context) error {
 		return err
 	}
 	s.slowestRecovery = max(s.slowestRecovery, time.Since(calm))
-	if err := s.rollOut(ctx, home); err != nil {
+	if err := s.rollOut(ctx, s.mode.home()); err != nil {
 		return err
 	}
 	return s.measure(ctx)
@@ -212,6 +230,7 @@ func (s *soak) measure(ctx context.Context) error {
 			return fmt.Errorf("%w\n\n%v", err, connections)
 		}
 	}
+	s.ledger.settle()
 	return s.callAll(ctx, "Work", struct{}{})
 }
 

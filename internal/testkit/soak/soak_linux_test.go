@@ -1,6 +1,7 @@
 package soak
 
 import (
+	"errors"
 	"io"
 	"net"
 	"os"
@@ -13,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
-	"github.com/shardcache/shardcache/redisbackend"
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 func TestMain(m *testing.M) {
@@ -25,19 +26,29 @@ func TestAShortSoakPassesAndLeavesNoFile(t *testing.T) {
 	redistest.Require(t)
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
-	var out strings.Builder
-	err := Run(t.Context(), Config{Duration: 2 * time.Second, Seed: 15}, &out)
-	t.Log(out.String())
-	require.NoError(t, err)
-	assert.Regexp(t, `restart from an old file +[1-9]`, out.String())
-	left, err := os.ReadDir(dir)
-	require.NoError(t, err)
-	assert.Empty(t, left)
+	t.Cleanup(func() { // after the parallel subtests
+		left, err := os.ReadDir(dir)
+		require.NoError(t, err)
+		assert.Empty(t, left)
+	})
+	for _, mode := range Modes() {
+		t.Run(mode, func(t *testing.T) {
+			t.Parallel()
+			var out strings.Builder
+			err := Run(t.Context(), Config{Duration: 3 * time.Second, Seed: 15, Mode: mode, Rate: 0.5}, &out)
+			if errors.Is(err, redisproc.ErrNoProxy) {
+				t.Skip(err)
+			}
+			t.Log(out.String())
+			require.NoError(t, err)
+		})
+	}
 }
 
 func TestBadConfigsAreRefused(t *testing.T) {
 	assert.ErrorContains(t, Run(t.Context(), Config{}, io.Discard), "the duration is 0s")
-	assert.ErrorContains(t, Run(t.Context(), Config{Duration: time.Minute, Mode: redisbackend.Proxy}, io.Discard), "proxy")
+	assert.ErrorContains(t, Run(t.Context(), Config{Duration: time.Minute, Mode: "remap"}, io.Discard), "the rate is 0")
+	assert.ErrorContains(t, Run(t.Context(), Config{Duration: time.Minute, Mode: "ring", Rate: 1}, io.Discard), "remap, fixed")
 }
 
 // requireGrowth checks that a leak takes a gauge over its limit.
@@ -55,15 +66,16 @@ func requireGrowth(t *testing.T, g gauge, measure func() (readings, error), leak
 }
 
 func TestLeaksInAProcessShow(t *testing.T) {
+	measure := func() (readings, error) { return measureProcess(1) }
 	var kept []byte
-	requireGrowth(t, heap, measureProcess, func() { kept = make([]byte, 8<<20) })
+	requireGrowth(t, heap, measure, func() { kept = make([]byte, 8<<20) })
 	runtime.KeepAlive(kept)
-	requireGrowth(t, goroutines, measureProcess, func() {
+	requireGrowth(t, goroutines, measure, func() {
 		for range 20 {
 			go func() { <-t.Context().Done() }()
 		}
 	})
-	requireGrowth(t, sockets, measureProcess, func() {
+	requireGrowth(t, sockets, measure, func() {
 		for range gaugeLimits[sockets].limit + 1 {
 			listener, err := net.Listen("tcp", "127.0.0.1:0")
 			require.NoError(t, err)

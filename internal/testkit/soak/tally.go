@@ -17,6 +17,8 @@ const (
 	remoteHits
 	loads
 	acknowledgedWrites
+	guardedReads
+	updates
 	clears
 	cachesOpened
 	backendsOpened
@@ -26,7 +28,8 @@ const (
 func (c counter) String() string {
 	return [counters]string{
 		"calls", "calls that failed or gave up", "keys read", "answers checked", "local hits", "remote hits", "loads",
-		"acknowledged writes", "clears", "caches opened", "backends opened",
+		"acknowledged writes", "reads that a lost write would fail", "updates of an earlier update",
+		"clears", "caches opened", "backends opened",
 	}[c]
 }
 
@@ -54,7 +57,7 @@ func (l *ledger) counts() (each [clients]counts, total counts) {
 // workedSince returns an error unless every path that the checks watch has been taken.
 func (c counts) workedSince(before counts) error {
 	const least = 10
-	for _, needed := range []counter{localHits, remoteHits, loads, acknowledgedWrites} {
+	for _, needed := range []counter{localHits, remoteHits, loads, acknowledgedWrites, updates} {
 		if n := c[needed] - before[needed]; n < least {
 			return fmt.Errorf("only %d %v", n, needed)
 		}
@@ -67,7 +70,7 @@ func (c counts) hitPercent() uint64 {
 }
 
 // proves returns an error if a run was too thin for its silence to mean anything.
-func proves(total counts, faults int) error {
+func (p promises) proves(total counts, faults int) error {
 	const leastHitPercent = 10
 	err := total.workedSince(counts{})
 	switch {
@@ -75,6 +78,8 @@ func proves(total counts, faults int) error {
 		return fmt.Errorf("%w: there was no fault", errNoProof)
 	case err != nil:
 		return fmt.Errorf("%w: %w", errNoProof, err)
+	case p.keepsWrites && total[guardedReads] == 0:
+		return fmt.Errorf("%w: no read would have shown a lost write", errNoProof)
 	case total.hitPercent() < leastHitPercent:
 		return fmt.Errorf("%w: only %d%% of reads hit", errNoProof, total.hitPercent())
 	}

@@ -16,6 +16,7 @@ const (
 	reading callKind = iota
 	writing
 	loading
+	updating
 	managing
 	callKinds
 )
@@ -29,6 +30,7 @@ var callLimits = [callKinds]struct {
 	reading:  {"read", 4 * time.Second},
 	writing:  {"write", 4 * time.Second},
 	loading:  {"load", 10 * time.Second},
+	updating: {"update", 20 * time.Second}, // over a slow link it may lose to others for as long as the fault lasts
 	managing: {"New, Close, Clear or SetNodes", 10 * time.Second},
 }
 

@@ -82,6 +82,9 @@ func (p *Proxy) launch(binary string, servers, config []string) error {
 // Addr returns the pool's host:port.
 func (p *Proxy) Addr() string { return p.addr }
 
+// Dir returns the folder of the proxy's files.
+func (p *Proxy) Dir() string { return p.dir }
+
 // Close kills the proxy and removes its files. It can be repeated.
 func (p *Proxy) Close() error {
 	if p.process != nil {

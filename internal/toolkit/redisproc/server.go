@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 )
@@ -107,6 +108,13 @@ func (s *Server) Socket() string { return filepath.Join(s.dir, "redis.sock") }
 
 // RDBPath returns the file that the SAVE command writes.
 func (s *Server) RDBPath() string { return filepath.Join(s.dir, "dump.rdb") }
+
+// Configure adds lines of config for every later run.
+func (s *Server) Configure(config ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.config = slices.Concat(s.config, config)
+}
 
 // Kill ends the process as kill -9 does, and waits until it is gone. It does
 // nothing if the server is down.
