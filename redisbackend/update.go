@@ -248,7 +248,8 @@ func (u *update) send(ctx context.Context, commands call) error {
 	}
 	last := &replies[len(replies)-1]
 	switch err := l.failure(last); {
-	case last.NonRedisError() != nil:
+	// A proxy that has lost its server says so in the words of any system error.
+	case last.NonRedisError() != nil, l.mode == Proxy && isFinal(err) && !refusedWith(err, "OOM", "WRONGTYPE"):
 		return cmp.Or(u.backend.interruption(ctx), unavailable("the update may or may not have been made: "+l.node.wrap(err).Error()))
 	case isFinal(err):
 		return fmt.Errorf("redisbackend: %w", l.node.wrap(err))
