@@ -235,6 +235,11 @@ func (s *service) judge(kind callKind, id int, floor uint32, got map[int]record)
 	return s.ledger.judge(id, floor, answer)
 }
 
+// clearsNow is seldom true in a store, where a Clear that fails excuses every miss for a round.
+func (s *service) clearsNow(r *rand.Rand) bool {
+	return !s.cannotClear && r.IntN(2000) == 0 && (!s.keepsWrites || r.IntN(5) == 0)
+}
+
 // write changes some rows, and tells the cache in one of the ways that there are.
 func (s *service) write(r *rand.Rand, c *cache) error {
 	records, exist := map[int]record{}, true
@@ -252,7 +257,7 @@ func (s *service) write(r *rand.Rand, c *cache) error {
 	var call func(context.Context) error
 	var removed []int
 	switch {
-	case r.IntN(2000) == 0 && !s.cannotClear:
+	case s.clearsNow(r):
 		for id := range rows {
 			removed = append(removed, id)
 		}
