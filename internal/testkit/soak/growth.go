@@ -35,6 +35,9 @@ const (
 // connectionsPerNode is what the library documents for a client with a local tier.
 const connectionsPerNode = 3
 
+// heapPerReplica is for the buffers that a client gains, in KiB, when a replica first becomes a primary.
+const heapPerReplica = 1024
+
 var gaugeLimits = [gauges]struct {
 	name string
 	// limit is added to the first reading if the gauge is relative.
@@ -58,11 +61,12 @@ type readings map[gauge]int64
 type trend struct {
 	name              string
 	first, last, peak readings
+	allowance         readings // on top of the relative limits
 }
 
 func (t *trend) limit(g gauge) int64 {
 	if gaugeLimits[g].relative {
-		return t.first[g] + gaugeLimits[g].limit
+		return t.first[g] + gaugeLimits[g].limit + t.allowance[g]
 	}
 	return gaugeLimits[g].limit
 }

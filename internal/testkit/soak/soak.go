@@ -90,6 +90,9 @@ func Run(ctx context.Context, config Config, out io.Writer) (err error) {
 		return errors.Join(err, s.close())
 	}
 	s.trends = make([]trend, clients+len(s.servers))
+	for client := range clients {
+		s.trends[client].allowance = readings{heap: heapPerReplica * int64(mode.nodes-shards)}
+	}
 	s.printf("seed %d, %v at rate %v: %d clients, %d servers", config.Seed, config.Duration, config.Rate, clients, len(s.servers))
 	var aging sync.WaitGroup
 	aging.Go(func() { s.ledger.age(ctx) })
