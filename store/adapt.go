@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -36,6 +37,9 @@ import (
 func Adapt(open func(Spec) (Basic, error)) Store {
 	return &adapter{open: open}
 }
+
+// removalTimeout bounds a Delete that its caller may not wait for.
+const removalTimeout = 30 * time.Second
 
 type adapter struct {
 	open   func(Spec) (Basic, error)
@@ -103,7 +107,7 @@ func (n *adapted) Set(ctx context.Context, key string, value []byte, ttl time.Du
 }
 
 func (n *adapted) Delete(ctx context.Context, key string) error {
-	return n.write(ctx, []string{key}, func() error { return n.Basic.Delete(ctx, key) })
+	return n.remove(ctx, []string{key}, func(ctx context.Context) error { return n.Basic.Delete(ctx, key) })
 }
 
 func (n *adapted) SetMany(ctx context.Context, entries []Entry) error {
@@ -115,11 +119,34 @@ func (n *adapted) SetMany(ctx context.Context, entries []Entry) error {
 }
 
 func (n *adapted) DeleteMany(ctx context.Context, keys []string) error {
-	return n.write(ctx, keys, func() error { return n.batcher.DeleteMany(ctx, keys) })
+	keys = slices.Clone(keys) // the call may outlast its caller
+	return n.remove(ctx, keys, func(ctx context.Context) error { return n.batcher.DeleteMany(ctx, keys) })
 }
 
-// removalTimeout bounds the Delete that follows a failed write.
-const removalTimeout = 5 * time.Second
+// remove sends a Delete. That of durable entries is never repeated, as it could
+// remove a later write. It goes on instead when its caller leaves.
+func (n *adapted) remove(ctx context.Context, keys []string, send func(context.Context) error) error {
+	if !n.terms.Durable {
+		return n.write(ctx, keys, func() error { return send(ctx) })
+	}
+	select {
+	case err := <-n.detach(ctx, keys, send):
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// detach starts a write that the end of ctx does not stop.
+func (n *adapted) detach(ctx context.Context, keys []string, send func(context.Context) error) <-chan error {
+	done := make(chan error, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
+		defer cancel()
+		done <- n.table.Write(ctx, keys, func() error { return send(ctx) })
+	}()
+	return done
+}
 
 // write removes the old values where send fails, since the caller has moved on from them.
 func (n *adapted) write(ctx context.Context, keys []string, send func() error) error {
@@ -131,12 +158,7 @@ func (n *adapted) write(ctx context.Context, keys []string, send func() error) e
 	for _, i := range failures(err, len(keys)) {
 		failed = append(failed, keys[i])
 	}
-	go func() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), removalTimeout)
-		defer cancel()
-		// The caller has been told of the first failure.
-		_ = n.table.Write(ctx, failed, func() error { return n.batcher.DeleteMany(ctx, failed) })
-	}()
+	n.detach(ctx, failed, func(ctx context.Context) error { return n.batcher.DeleteMany(ctx, failed) })
 	return err
 }
 

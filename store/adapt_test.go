@@ -88,6 +88,13 @@ func (h hooked) Set(ctx context.Context, key string, value []byte, ttl time.Dura
 	return h.Basic.Set(ctx, key, value, ttl)
 }
 
+func (h hooked) Delete(ctx context.Context, key string) error {
+	if err := h.before(ctx, "Delete", key); err != nil {
+		return err
+	}
+	return h.Basic.Delete(ctx, key)
+}
+
 // slowLoader takes a second.
 func slowLoader(value string, calls *atomic.Int32) func(context.Context, string) (string, error) {
 	return func(context.Context, string) (string, error) {
@@ -224,8 +231,8 @@ func TestABasicStoreThatFails(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, errBroken := t.Context(), errors.New("broken")
 		var broken atomic.Bool
-		remote := hookedStore(func(_ context.Context, _, key string) error {
-			if broken.Load() && key == "k" {
+		remote := hookedStore(func(_ context.Context, call, key string) error {
+			if broken.Load() && call != "Delete" && key == "k" {
 				return errBroken
 			}
 			return nil
@@ -250,6 +257,23 @@ func TestABasicStoreThatFails(t *testing.T) {
 			assert.Equal(t, "new", value)
 		}
 	})
+}
+
+func TestADeleteOutlivesItsCaller(t *testing.T) {
+	for _, ttl := range []time.Duration{0, time.Hour} {
+		synctest.Test(t, func(t *testing.T) {
+			c := newCache(t, options{TTL: ttl, Remote: hookedStore(func(ctx context.Context, _, _ string) error {
+				time.Sleep(time.Second)
+				return ctx.Err()
+			})})
+			require.NoError(t, c.Set(t.Context(), "k", "old"))
+			ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+			defer cancel()
+			assert.ErrorIs(t, c.Delete(ctx, "k"), context.DeadlineExceeded)
+			time.Sleep(time.Minute)
+			assert.Empty(t, stored(t, c))
+		})
+	}
 }
 
 // released is the whole of store.Namespace as it was first released.

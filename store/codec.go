@@ -26,7 +26,13 @@ type Codec[V any] interface {
 // and byte slice types as they are, and everything else as CBOR. A value comes
 // back equal to what was stored, times by their Equal method and byte slices at
 // the top level by [bytes.Equal]. For a type whose values might not, it returns
-// an error that names the field.
+// an error that names every such field. A field with the tag cbor:"-" is left
+// out, and comes back as zero.
+//
+// A type with its own pair of CBOR, Binary or Text methods is stored by them, and
+// Append tries each of its values. It refuses one that they cannot read back, or
+// that comes back unequal. That is judged by the type's Equal method, or for a
+// number, a string or bytes by their value. Any other type keeps what its methods keep.
 func DefaultCodec[V any]() (Codec[V], error) {
 	switch t := reflect.TypeFor[V](); {
 	case t.Kind() == reflect.String:

@@ -14,7 +14,7 @@ func ExampleDefaultCodec() {
 	}
 	_, err := store.DefaultCodec[User]()
 	fmt.Println(err)
-	// Output: the default codec cannot store store_test.User: V.Hash has the tag json:"-", and would be lost; add the tag cbor:"Hash" to keep it
+	// Output: the default codec cannot store store_test.User: V.Hash has the tag json:"-", and would be lost; add the tag cbor:"Hash" to keep it, or cbor:"-" to leave it out
 }
 
 // vectorCodec stores numbers back to back, four bytes each.

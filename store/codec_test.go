@@ -245,9 +245,9 @@ func TestTypesThatWouldBeDamagedAreRefusedByField(t *testing.T) {
 		`V.Hash has the tag json:"-"`: refusal[struct {
 			Hash string `json:"-"`
 		}](),
-		`V.Memo has the tag cbor:"-"`: refusal[struct {
+		`V[key].Memo has the tag cbor:"-" in a map key`: refusal[map[struct {
 			Memo string `cbor:"-"`
-		}](),
+		}]int](),
 		`V.ID shares the name "ID" with V.Audit.ID`: refusal[struct {
 			Audit
 			ID int

@@ -16,11 +16,24 @@ import (
 // codec's format, and the names, order, tags and kinds of all that V holds.
 // Renaming or moving a type does not change it, unless the type marshals itself.
 // It is the same in every process, on every platform and in every release.
+// For a [Shaper], it covers the format and what ValueShape returns.
 func Shape[V any](codec Codec[V]) uint64 {
 	d := description{structs: map[reflect.Type]int{}}
 	fmt.Fprintf(&d, "1 %q ", codec.Format())
-	d.describe(reflect.TypeFor[V](), nil)
+	if shaper, is := codec.(Shaper); is {
+		fmt.Fprintf(&d, "=%x", shaper.ValueShape())
+	} else {
+		d.describe(reflect.TypeFor[V](), nil)
+	}
 	return xxhash.Sum64String(d.String())
+}
+
+// A Shaper is a [Codec] whose encoding does not follow the Go type of its values.
+// A codec with a schema fingerprints that. One that wraps another returns the
+// other's [Shape].
+type Shaper interface {
+	// ValueShape is the same in every process and release, until the schema changes.
+	ValueShape() uint64
 }
 
 // A description is the text that a shape hashes. Its grammar is stored data:

@@ -166,8 +166,8 @@ type Terms struct {
 	// a name that continues another after a colon.
 	Bare bool
 
-	// Durable says that the entries may exist nowhere else, so a failed write must
-	// not remove the old value.
+	// Durable says that the entries may exist nowhere else, so a failed Set keeps
+	// the old value. A Delete whose caller has left is still carried out.
 	Durable bool
 
 	// Blind says that the store can neither list its keys nor hear of others'

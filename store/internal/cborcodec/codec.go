@@ -16,30 +16,36 @@ import (
 // The library's defaults lose nanoseconds, zone offsets and NaN payloads, zero
 // types that only marshal to text, and refuse invalid UTF-8 and long slices.
 var (
-	encOptions = cbor.EncOptions{
+	encoder = must(cbor.EncOptions{
 		Time:          cbor.TimeRFC3339Nano,
 		TimeTag:       cbor.EncTagRequired,
 		TextMarshaler: cbor.TextMarshalerTextString,
 		NaNConvert:    cbor.NaNConvertNone,
 		OmitEmpty:     cbor.OmitEmptyGoValue,
-	}
-	decOptions = cbor.DecOptions{
+	}.UserBufferEncMode())
+	decoder = must(cbor.DecOptions{
 		UTF8:              cbor.UTF8DecodeInvalid,
 		TextUnmarshaler:   cbor.TextUnmarshalerTextString,
 		FieldNameMatching: cbor.FieldNameMatchingCaseSensitive,
 		MaxArrayElements:  limit.ValueSize,
 		MaxMapPairs:       limit.ValueSize,
 		MaxNestedLevels:   2 * maxDepth, // room for what needs no inspection
-	}
+	}.DecMode())
 )
 
-// Codec guards the CBOR library in two steps. A plan, made once, refuses
+// must is for the options above, which are constant.
+func must[M any](mode M, err error) M {
+	if err != nil {
+		panic(err)
+	}
+	return mode
+}
+
+// A Codec guards the CBOR library in two steps. A plan, made once, refuses
 // the types that the library would damage. An inspection of each value catches
 // what the type cannot show.
 type Codec[V any] struct {
 	plan    *plan
-	encoder cbor.UserBufferEncMode
-	decoder cbor.DecMode
 	scratch sync.Pool // of zeroed *scratch[V]
 }
 
@@ -58,12 +64,6 @@ func New[V any]() (*Codec[V], error) {
 	}
 	c := &Codec[V]{plan: p}
 	c.scratch.New = func() any { return new(scratch[V]) }
-	if c.encoder, err = encOptions.UserBufferEncMode(); err != nil {
-		return nil, err
-	}
-	if c.decoder, err = decOptions.DecMode(); err != nil {
-		return nil, err
-	}
 	return c, nil
 }
 
@@ -87,7 +87,7 @@ func (c *Codec[V]) Append(dst []byte, v V) ([]byte, error) {
 			source = spellOut(c.plan, value)
 		}
 	}
-	err := c.encoder.MarshalToBuffer(source, &s.out)
+	err := encoder.MarshalToBuffer(source, &s.out)
 	return s.out.Bytes(), err
 }
 
@@ -95,7 +95,7 @@ func (c *Codec[V]) Append(dst []byte, v V) ([]byte, error) {
 func (c *Codec[V]) Decode(data []byte) (V, error) {
 	s := c.scratch.Get().(*scratch[V])
 	defer c.release(s)
-	err := c.decoder.Unmarshal(data, &s.value)
+	err := decoder.Unmarshal(data, &s.value)
 	return s.value, err
 }
 

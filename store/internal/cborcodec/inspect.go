@@ -23,10 +23,13 @@ type inspection struct {
 	size int
 	// lossy says that the library would change the value unless it is spelled out.
 	lossy bool
+	// key says that the walk is inside a map's key, which has to come back ==.
+	key bool
 }
 
 func (in *inspection) visit(p *plan, v reflect.Value, depth int) error {
-	if p.form == pointerForm {
+	behindPointer := p.form == pointerForm
+	if behindPointer {
 		if v.IsNil() {
 			return nil
 		}
@@ -44,6 +47,8 @@ func (in *inspection) visit(p *plan, v reflect.Value, depth int) error {
 		return nil
 	case p.form == timeForm:
 		return in.visitTime(timeOf(v))
+	case p.form == selfForm:
+		return in.visitSelf(p, v, behindPointer)
 	case depth == maxDepth:
 		return errTooDeep
 	}
@@ -60,6 +65,13 @@ func (in *inspection) visitChildren(p *plan, v reflect.Value, depth int) error {
 		}
 	case mapForm:
 		for entries := v.MapRange(); entries.Next(); {
+			if p.key.inspected {
+				in.key = true
+				if err := in.visit(p.key, entries.Key(), depth); err != nil {
+					return err
+				}
+				in.key = false
+			}
 			if err := in.visit(p.elem, entries.Value(), depth); err != nil {
 				return err
 			}
@@ -74,6 +86,10 @@ func (in *inspection) visitChildren(p *plan, v reflect.Value, depth int) error {
 			if f.form == pointerForm && !field.IsNil() {
 				in.size++
 			}
+			if f.leftOut(field) {
+				in.lossy = true
+				continue
+			}
 			in.lossy = in.lossy || f.omits != nil && f.omits(field)
 			if err := in.visit(f.plan, field, depth); err != nil {
 				return err
@@ -81,6 +97,11 @@ func (in *inspection) visitChildren(p *plan, v reflect.Value, depth int) error {
 		}
 	}
 	return nil
+}
+
+// leftOut reports whether v is a zero that only its absence can stand for.
+func (f *fieldPlan) leftOut(v reflect.Value) bool {
+	return f.optional && f.isLostZero(v) && f.self.marshalling == cborMethods
 }
 
 func (in *inspection) visitTime(t time.Time) error {
@@ -108,10 +129,14 @@ func timeOf(v reflect.Value) time.Time {
 }
 
 // spellOut returns a tree of maps and slices that the library encodes as it
-// would v, except that no field is omitted and every time is exact. It decodes
+// would v, except that no tag omits a field, every time is exact, and a zero
+// value that its methods would lose is null or absent. It decodes
 // into v's type like any other encoding. v has passed inspection.
 func spellOut(p *plan, v reflect.Value) any {
-	if !p.inspected {
+	if p.isLostZero(v) {
+		return nil
+	}
+	if !p.inspected || p.form == selfForm {
 		return v.Interface()
 	}
 	if k := v.Kind(); (k == reflect.Pointer || isNilable(k)) && v.IsNil() {
@@ -122,6 +147,11 @@ func spellOut(p *plan, v reflect.Value) any {
 		const rfc3339Tag = 0
 		return cbor.Tag{Number: rfc3339Tag, Content: forRFC3339(timeOf(v)).Format(time.RFC3339Nano)}
 	case pointerForm:
+		if p.elem.isLostZero(v.Elem()) {
+			// Null alone would make the pointer nil. This tag means nothing for a null.
+			const base64Tag = 22
+			return cbor.Tag{Number: base64Tag}
+		}
 		return spellOut(p.elem, v.Elem())
 	case listForm:
 		list := make([]any, v.Len())
@@ -130,9 +160,9 @@ func spellOut(p *plan, v reflect.Value) any {
 		}
 		return list
 	case mapForm:
-		entries := make(map[any]any, v.Len())
+		entries := make(map[*any]any, v.Len()) // a key that is spelled out may not be comparable
 		for key, elem := range v.Seq2() {
-			entries[key.Interface()] = spellOut(p.elem, elem)
+			entries[new(spellOut(p.key, key))] = spellOut(p.elem, elem)
 		}
 		return entries
 	default:
@@ -150,7 +180,7 @@ func spellOutStruct(p *plan, v reflect.Value) any {
 	}
 	fields := make(map[any]any, len(p.fields))
 	for _, f := range p.fields {
-		if field, err := v.FieldByIndexErr(f.index); err == nil {
+		if field, err := v.FieldByIndexErr(f.index); err == nil && !f.leftOut(field) {
 			fields[f.key] = spellOut(f.plan, field)
 		}
 	}

@@ -11,13 +11,27 @@ import (
 type marshalling struct {
 	name               string // what follows Marshal and Unmarshal
 	marshal, unmarshal func(reflect.Type) bool
+	// write and read call the methods, on a pointer.
+	write func(from any) ([]byte, error)
+	read  func(to any, data []byte) error
 }
 
 var (
-	cborMethods   = &marshalling{"CBOR", has[cbor.Marshaler], has[cbor.Unmarshaler]}
-	binaryMethods = &marshalling{"Binary", has[encoding.BinaryMarshaler], has[encoding.BinaryUnmarshaler]}
-	textMethods   = &marshalling{"Text", has[encoding.TextMarshaler], has[encoding.TextUnmarshaler]}
+	cborMethods   = methods("CBOR", cbor.Marshaler.MarshalCBOR, readCBOR)
+	binaryMethods = methods("Binary", encoding.BinaryMarshaler.MarshalBinary, encoding.BinaryUnmarshaler.UnmarshalBinary)
+	textMethods   = methods("Text", encoding.TextMarshaler.MarshalText, encoding.TextUnmarshaler.UnmarshalText)
 )
+
+func methods[M, U any](name string, write func(M) ([]byte, error), read func(U, []byte) error) *marshalling {
+	return &marshalling{
+		name, has[M], has[U],
+		func(from any) ([]byte, error) { return write(from.(M)) },
+		func(to any, data []byte) error { return read(to.(U), data) },
+	}
+}
+
+// readCBOR goes through the library, which checks the data and strips some tags.
+func readCBOR(to cbor.Unmarshaler, data []byte) error { return decoder.Unmarshal(data, to) }
 
 // has reports whether t, or a pointer to it, has the methods of I.
 func has[I any](t reflect.Type) bool {
@@ -61,33 +75,34 @@ func unmarshallingOf(t reflect.Type) *marshalling {
 	return nil
 }
 
-// marshalsItself reports whether t has a pair of methods that can be trusted to
-// cover all of it. What they do with it is their author's business.
-func (pl planner) marshalsItself(t reflect.Type, path string) (bool, error) {
+// marshaller plans a type that has marshalling methods. They must be a pair that
+// covers all of it.
+func (pl *planner) marshaller(t reflect.Type, path string) plan {
 	m, u := marshallingOf(t), unmarshallingOf(t)
 	switch {
 	case u != nil && u != m:
-		return false, refuse(path, "is a %v, which has Unmarshal%s but no Marshal%[2]s", t, u.name)
-	case m == nil:
-		return false, nil
+		pl.refuse(path, "is a %v, which has Unmarshal%s but no Marshal%[2]s", t, u.name)
+		return plan{}
 	case u == nil:
-		return false, refuse(path, "is a %v, which has Marshal%s but no Unmarshal%[2]s", t, m.name)
-	case t.Kind() != reflect.Struct:
-		return true, nil
+		pl.refuse(path, "is a %v, which has Marshal%s but no Unmarshal%[2]s", t, m.name)
+		return plan{}
+	case t.Kind() == reflect.Struct:
+		pl.checkPromoted(t, m, path)
 	}
-	// A method promoted from an embedded field knows nothing of the other
-	// fields, and reflection cannot tell it from one that overrides it.
+	return plan{form: selfForm, inspected: true, self: newSelfPlan(t, m)}
+}
+
+// checkPromoted refuses methods that may come from an embedded field. Those know
+// nothing of the other fields, and reflection cannot tell them from an override.
+func (pl *planner) checkPromoted(t reflect.Type, m *marshalling, path string) {
 	for f := range t.Fields() {
 		inherited := m.marshal(indirect(f.Type)) || m.unmarshal(indirect(f.Type))
-		if !f.Anonymous || !inherited && f.Type.Kind() != reflect.Interface {
-			continue
-		}
-		if t.NumField() > 1 || f.Type.Kind() == reflect.Pointer {
-			return false, refuse(path+"."+f.Name, "is embedded, so its Marshal%s may stand for the whole struct; give the field a name", m.name)
-		}
-		if _, err := pl.plan(f.Type, path+"."+f.Name); err != nil {
-			return false, err
+		switch {
+		case !f.Anonymous || !inherited && f.Type.Kind() != reflect.Interface:
+		case t.NumField() > 1 || f.Type.Kind() == reflect.Pointer:
+			pl.refuse(path+"."+f.Name, "is embedded, so its Marshal%s may stand for the whole struct; give the field a name", m.name)
+		default:
+			pl.plan(f.Type, path+"."+f.Name)
 		}
 	}
-	return true, nil
 }

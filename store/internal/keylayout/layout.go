@@ -12,6 +12,8 @@ import (
 	"strings"
 	"time"
 	"unsafe"
+
+	"github.com/shardcache/shardcache/store/internal/floats"
 )
 
 // A layout lists the parts of a key type, so that encoding needs no
@@ -81,7 +83,7 @@ func (l *layout) add(t reflect.Type, offset uintptr, path string) error {
 	case t == reflect.TypeFor[time.Time]():
 		return fmt.Errorf("%s is a time.Time, whose == tells apart values with the same text; its UnixNano would do", path)
 	case marshalsItself(t):
-		part.kind, part.floats, l.marshals = partMarshaler, holdsFloats(t), true
+		part.kind, part.floats, l.marshals = partMarshaler, floats.In(t), true
 	case kind == reflect.String:
 		part.kind = partString
 	case kind == reflect.Bool:
@@ -169,7 +171,7 @@ func (l *layout) append(dst []byte, key, echo unsafe.Pointer) ([]byte, error) {
 func (part *keyPart) marshal(dst []byte, p unsafe.Pointer, escape bool) ([]byte, error) {
 	pointer := reflect.NewAt(part.typ, p)
 	if part.floats {
-		clearNegativeZeros(pointer.Elem())
+		floats.NegativeZeros(pointer.Elem(), clearSign)
 	}
 	value := pointer.Interface().(textValue)
 	text, err := value.MarshalText()
@@ -188,30 +190,9 @@ func (part *keyPart) marshal(dst []byte, p unsafe.Pointer, escape bool) ([]byte,
 	return dst, value.UnmarshalText(text)
 }
 
-func holdsFloats(t reflect.Type) bool {
-	switch t.Kind() {
-	case reflect.Array:
-		return holdsFloats(t.Elem())
-	case reflect.Struct:
-		return slices.ContainsFunc(slices.Collect(t.Fields()), func(f reflect.StructField) bool { return holdsFloats(f.Type) })
-	}
-	return reflect.Zero(t).CanFloat()
-}
-
-// clearNegativeZeros keeps a marshaler from writing two texts for equal keys.
-func clearNegativeZeros(v reflect.Value) {
-	switch {
-	case v.Kind() == reflect.Array:
-		for i := range v.Len() {
-			clearNegativeZeros(v.Index(i))
-		}
-	case v.Kind() == reflect.Struct:
-		for i := range v.NumField() {
-			clearNegativeZeros(v.Field(i))
-		}
-	case v.CanFloat() && v.Float() == 0:
-		reflect.NewAt(v.Type(), v.Addr().UnsafePointer()).Elem().SetFloat(0) // unexported fields too
-	}
+// clearSign keeps a marshaler from writing two texts for equal keys.
+func clearSign(zero reflect.Value) {
+	reflect.NewAt(zero.Type(), zero.Addr().UnsafePointer()).Elem().SetFloat(0) // unexported fields too
 }
 
 func loadUint(p unsafe.Pointer, size uintptr) uint64 {
