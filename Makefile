@@ -37,7 +37,7 @@ fuzz:
 
 # Measures every table and chart, and writes them into DOCS. TRACES is a folder of traces;
 # without it the hit ratios stay as they are. BENCHFLAGS go to every program.
-DOCS := docs
+DOCS := bench
 bench:
 	@sh bench/all.sh "$(DOCS)" "$(TRACES)" $(BENCHFLAGS)
 

@@ -4,7 +4,7 @@
 // the bench folder:
 //
 //	export SHARDCACHE_REDIS_SERVER=$(../scripts/redis-server.sh)
-//	go run ./failover -docs ../docs
+//	go run ./failover -docs .
 //	go run ./failover -suites faults -only 'kill|hang'
 package main
 

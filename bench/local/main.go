@@ -1,7 +1,7 @@
 // Command local compares the in-process cache with its peers. It prints Markdown
 // tables, and can write them into the docs. From the bench folder:
 //
-//	go run ./local -traces DIR -docs ../docs
+//	go run ./local -traces DIR -docs .
 //	go run ./local -suites matrix
 //	go run ./local -suites matrix -cells 'read/.*/16k' -caches shardcache,otter -cpuprofile cpu.prof
 //	go tool pprof -top -tagfocus cache=shardcache cpu.prof

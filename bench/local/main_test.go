@@ -124,10 +124,11 @@ func TestScaleSuitesTimeEveryCall(t *testing.T) {
 
 func TestTheDocsHaveARegionForASuite(t *testing.T) {
 	docs := t.TempDir()
-	require.NoError(t, os.CopyFS(docs, os.DirFS("../../docs")))
-	require.NoError(t, os.RemoveAll(filepath.Join(docs, "charts")))
+	published, err := os.ReadFile("../README.md")
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(filepath.Join(docs, "README.md"), published, 0o644))
 	output(t, "-suites=memory,hits", "-entries=1234", "-docs", docs)
-	page, err := os.ReadFile(filepath.Join(docs, "performance.md"))
+	page, err := os.ReadFile(filepath.Join(docs, "README.md"))
 	require.NoError(t, err)
 	assert.Contains(t, string(page), "after 12,340 more keys")
 	assert.FileExists(t, filepath.Join(docs, "charts", "memory.svg"))

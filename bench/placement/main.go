@@ -3,7 +3,7 @@
 // beside go-redis and buraksezer/consistent. It prints Markdown tables, and can
 // write them into the docs. From the bench folder:
 //
-//	go run ./placement -docs ../docs
+//	go run ./placement -docs .
 //	go run ./placement -suites lookup -nodes 64
 package main
 

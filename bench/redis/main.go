@@ -4,7 +4,7 @@
 //
 //	export SHARDCACHE_REDIS_SERVER=$(../scripts/redis-server.sh)
 //	export SHARDCACHE_TWEMPROXY=$(../scripts/redis-server.sh twemproxy)
-//	go run ./redis -docs ../docs
+//	go run ./redis -docs .
 //	go run ./redis -cells '^get/128B/256$' -clients shardcache -cpuprofile cpu.prof
 //	go tool pprof -top cpu.prof
 //	go run ./redis -cells '^bulk$' -clients fixed,cluster -keys 100000

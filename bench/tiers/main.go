@@ -5,7 +5,7 @@
 // From the bench folder:
 //
 //	export SHARDCACHE_REDIS_SERVER=$(../scripts/redis-server.sh)
-//	go run ./tiers -docs ../docs
+//	go run ./tiers -docs .
 //	go run ./tiers -suites hits,tracking
 package main
 
