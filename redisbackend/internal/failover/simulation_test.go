@@ -3,6 +3,7 @@ package failover
 import (
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -29,14 +30,19 @@ func (w *world) episode(t *tally) {
 	case 1:
 		sick.cutOff = true
 	}
-	lag := []time.Duration{0, 0, 80, 80, 1000, 2200, 4000}[w.IntN(7)] * time.Millisecond
+	lag := []time.Duration{0, 0, 80, 80, 700, 2200, 4000}[w.IntN(7)] * time.Millisecond
 	lag -= w.upTo(lag/8 + 1)
 	replica.held, replica.dropped = lag > 0, lag > 0 && w.IntN(2) == 0
 	if spare := slices.IndexFunc(w.servers, func(s *server) bool { return s.dead }); spare >= 0 && w.IntN(2) == 0 {
 		w.start(w.servers[spare], data{})
 		w.servers[spare].follow(primary)
 	}
-	w.run(lag)
+	// Half of the long lags end just as the roster is emptied.
+	for end, brief := w.now+lag, w.IntN(2) == 0; w.now < end; w.run(step) {
+		if brief && lag > dropAfter && strings.Contains(primary.record, string(phaseEmptied)) {
+			break
+		}
+	}
 	file := primary.data
 	w.run(w.upTo(Heartbeat))
 
@@ -68,8 +74,11 @@ func (w *world) episode(t *tally) {
 	case 5:
 		primary.record = "" // it is evicted
 	}
+	sick.stranded = !sick.paused && !sick.cutOff && w.clients[1].server != nil && w.IntN(2) == 0
 	sick.paused, sick.cutOff = false, false
-	w.run(3200 * time.Millisecond)
+	w.run(1200 * time.Millisecond)
+	sick.stranded = false
+	w.run(2 * time.Second)
 
 	switch {
 	case promotes && warm && lag <= time.Second:

@@ -121,6 +121,7 @@ type client struct {
 	*Machine
 	index          int
 	paused, cutOff bool
+	stranded       bool // it keeps its connection, and can make no other
 
 	server          *server
 	process         uint64
@@ -161,7 +162,7 @@ func (c *client) act(w *world) {
 // dial follows the name when the connection has failed, when the machine asks, and
 // otherwise seldom.
 func (c *client) dial(w *world) {
-	if c.cutOff || w.now < c.dialAt || c.connected() && !c.WantsName() && w.now-c.namedAt < 5*time.Second {
+	if c.cutOff || c.stranded || w.now < c.dialAt || c.connected() && !c.WantsName() && w.now-c.namedAt < 5*time.Second {
 		return
 	}
 	c.dialAt = w.now + Heartbeat + w.upTo(Heartbeat)
