@@ -48,7 +48,7 @@ status=0
 for module; do
 	case $module in
 	# Under the race detector their dependencies take a minute each to compile.
-	./bench | ./examples) flags= ;;
+	./bench | ./examples | ./contrib/compress | ./contrib/protobuf) flags= ;;
 	*) flags=$race ;;
 	esac
 	# shellcheck disable=SC2086 # it may be empty

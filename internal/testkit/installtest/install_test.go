@@ -117,8 +117,14 @@ func TestUsersCanFetchBuildAndInstall(t *testing.T) {
 	for _, file := range contribs {
 		contrib := module + "/contrib/" + filepath.Base(filepath.Dir(file))
 		project.run("go", "get", module+"@main", contrib+"@main")
-		assert.Contains(t, project.run("go", "list", "-mod=mod", "-deps", contrib+"/...redis"), "rueidis")
-		assert.NotContains(t, project.run("go", "list", "-mod=mod", "-deps", contrib+"/...cache"), "rueidis")
+		folders, err := filepath.Glob(filepath.Join(filepath.Dir(file), "*"))
+		require.NoError(t, err)
+		for _, folder := range folders {
+			if name := filepath.Base(folder); name != "internal" && filepath.Ext(name) == "" {
+				linked := project.run("go", "list", "-mod=mod", "-deps", contrib+"/"+name)
+				assert.Equal(t, strings.HasSuffix(name, "redis"), strings.Contains(linked, "rueidis"), "whether %s links a Redis client", name)
+			}
+		}
 	}
 
 	t.Log("from the module zip that go made, with git out of reach")
