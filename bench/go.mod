@@ -16,15 +16,18 @@ require (
 	github.com/redis/rueidis v1.0.80
 	github.com/shardcache/shardcache v0.0.0
 	github.com/stretchr/testify v1.12.1
+	google.golang.org/protobuf v1.36.12
 )
 
 require (
 	github.com/dgryski/go-jump v0.0.0-20211018200510-ba001c3ffce0 // indirect
 	github.com/dustin/go-humanize v1.0.1 // indirect
 	github.com/fxamacker/cbor/v2 v2.10.0 // indirect
-	github.com/klauspost/compress v1.13.6 // indirect
+	github.com/klauspost/compress v1.20.5 // indirect
 	github.com/klauspost/cpuid/v2 v2.4.0 // indirect
 	github.com/puzpuzpuz/xsync/v3 v3.5.1 // indirect
+	github.com/shardcache/shardcache/contrib/compress v0.0.0
+	github.com/shardcache/shardcache/contrib/protobuf v0.0.0
 	github.com/vmihailenco/go-tinylfu v0.2.2 // indirect
 	github.com/vmihailenco/msgpack/v5 v5.3.4 // indirect
 	github.com/vmihailenco/tagparser/v2 v2.0.0 // indirect
@@ -37,3 +40,7 @@ require (
 )
 
 replace github.com/shardcache/shardcache => ../
+
+replace github.com/shardcache/shardcache/contrib/compress => ../contrib/compress
+
+replace github.com/shardcache/shardcache/contrib/protobuf => ../contrib/protobuf
