@@ -20,15 +20,15 @@ const (
 
 // A Relay listens on loopback. It is safe for concurrent use.
 type Relay struct {
-	target     string
-	listener   net.Listener
-	goroutines sync.WaitGroup
+	target, addr string
+	goroutines   sync.WaitGroup
 
-	mu      sync.Mutex
-	changed sync.Cond // the state changed, or a link was dropped
-	state   state
-	delay   time.Duration
-	links   map[*link]struct{} // the live ones
+	mu       sync.Mutex
+	changed  sync.Cond    // the state changed, or a link was dropped
+	listener net.Listener // nil while it refuses connections
+	state    state
+	delay    time.Duration
+	links    map[*link]struct{} // the live ones
 }
 
 // A link is a client's connection and the one made for it to the target.
@@ -40,14 +40,14 @@ func Start(target string) (*Relay, error) {
 	if err != nil {
 		return nil, err
 	}
-	r := &Relay{target: target, listener: listener, links: map[*link]struct{}{}}
+	r := &Relay{target: target, addr: listener.Addr().String(), listener: listener, links: map[*link]struct{}{}}
 	r.changed.L = &r.mu
-	r.goroutines.Go(r.accept)
+	r.goroutines.Go(func() { r.accept(listener) })
 	return r, nil
 }
 
 // Addr returns the host:port that clients dial.
-func (r *Relay) Addr() string { return r.listener.Addr().String() }
+func (r *Relay) Addr() string { return r.addr }
 
 // Stall holds back all data in both directions, on new connections too, with
 // no sign to either end. Heal delivers it, even if its sender has hung up.
@@ -63,6 +63,38 @@ func (r *Relay) Cut() { r.enter(cut) }
 // Heal ends a stall or a cut.
 func (r *Relay) Heal() { r.enter(open) }
 
+// Refuse closes every connection and stops listening, as a dead server does, or a
+// sidecar that is not ready.
+func (r *Relay) Refuse() {
+	r.stopListening()
+	r.Cut()
+}
+
+// Listen ends a refusal. It fails if something else has taken the port meanwhile.
+func (r *Relay) Listen() error {
+	r.Heal()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.listener != nil || r.state == closed {
+		return nil
+	}
+	listener, err := net.Listen("tcp", r.addr)
+	if err == nil {
+		r.listener = listener
+		r.goroutines.Go(func() { r.accept(listener) })
+	}
+	return err
+}
+
+func (r *Relay) stopListening() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.listener != nil {
+		r.listener.Close()
+		r.listener = nil
+	}
+}
+
 // SetDelay adds d to every round trip, without limiting throughput.
 func (r *Relay) SetDelay(d time.Duration) {
 	r.mu.Lock()
@@ -73,7 +105,7 @@ func (r *Relay) SetDelay(d time.Duration) {
 // Close ends all connections and waits for the relay's goroutines.
 func (r *Relay) Close() {
 	r.enter(closed)
-	r.listener.Close()
+	r.stopListening()
 	r.goroutines.Wait()
 }
 
@@ -99,9 +131,9 @@ func (r *Relay) dropLocked(l *link) {
 	r.changed.Broadcast()
 }
 
-func (r *Relay) accept() {
+func (r *Relay) accept(listener net.Listener) {
 	for {
-		client, err := r.listener.Accept()
+		client, err := listener.Accept()
 		if err != nil {
 			return
 		}
