@@ -36,7 +36,7 @@ const (
 const connectionsPerNode = 3
 
 // heapPerReplica is for the buffers that a client gains, in KiB, when a replica first becomes a primary.
-const heapPerReplica = 1024
+const heapPerReplica = 1400
 
 var gaugeLimits = [gauges]struct {
 	name string
