@@ -7,6 +7,7 @@ import (
 	"os"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -26,23 +27,28 @@ func TestAShortSoakPassesAndLeavesNoFile(t *testing.T) {
 	redistest.Require(t)
 	dir := t.TempDir()
 	t.Setenv("TMPDIR", dir)
-	t.Cleanup(func() { // after the parallel subtests
-		left, err := os.ReadDir(dir)
+	const seed = 1622 // whose first round has these faults
+	hardest := map[string][]*faultKind{"remap": {oldFile}, "cluster": {plannedFailover, killPrimary, moveSlots}}
+	soak := func(t *testing.T, mode string) {
+		var out strings.Builder
+		err := Run(t.Context(), Config{Duration: 3 * time.Second, Seed: seed, Mode: mode, Rate: 0.5}, &out)
+		if errors.Is(err, redisproc.ErrNoProxy) {
+			t.Skip(err)
+		}
+		t.Log(out.String())
 		require.NoError(t, err)
-		assert.Empty(t, left)
-	})
-	for _, mode := range Modes() {
-		t.Run(mode, func(t *testing.T) {
-			t.Parallel()
-			var out strings.Builder
-			err := Run(t.Context(), Config{Duration: 3 * time.Second, Seed: 15, Mode: mode, Rate: 0.5}, &out)
-			if errors.Is(err, redisproc.ErrNoProxy) {
-				t.Skip(err)
-			}
-			t.Log(out.String())
-			require.NoError(t, err)
-		})
+		for _, kind := range hardest[mode] {
+			assert.Regexp(t, kind.name+" +[1-9]", out.String())
+		}
 	}
+	var running sync.WaitGroup // they are mostly idle, and t.Parallel would run only one for each core
+	for _, mode := range Modes() {
+		running.Go(func() { t.Run(mode, func(t *testing.T) { soak(t, mode) }) })
+	}
+	running.Wait()
+	left, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	assert.Empty(t, left)
 }
 
 func TestBadConfigsAreRefused(t *testing.T) {
