@@ -70,7 +70,7 @@ func (f Fleet) formCluster(owners int, buses []string) error {
 
 // ask runs a command that has plain words for arguments and a string for a reply.
 func (s *Server) ask(command string) (string, error) {
-	c, err := net.Dial("unix", s.Socket())
+	c, err := net.DialUnix("unix", nil, &net.UnixAddr{Name: s.Socket()})
 	if err != nil {
 		return "", err
 	}
@@ -78,7 +78,10 @@ func (s *Server) ask(command string) (string, error) {
 	if err := c.SetDeadline(time.Now().Add(startTimeout)); err != nil {
 		return "", err
 	}
-	if _, err := io.WriteString(c, command+"\r\nQUIT\r\n"); err != nil {
+	if _, err := io.WriteString(c, command+"\r\n"); err != nil {
+		return "", err
+	}
+	if err := c.CloseWrite(); err != nil { // a Sentinel has no QUIT
 		return "", err
 	}
 	reply, err := io.ReadAll(c)

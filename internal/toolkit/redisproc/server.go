@@ -51,8 +51,7 @@ type Server struct {
 	config []string
 	dir    string
 	addr   string
-
-	keepsFile bool // the first run writes redis.conf, and later ones read it
+	style  runStyle
 
 	mu      sync.Mutex
 	process *process // the latest, which may have exited
@@ -60,16 +59,25 @@ type Server struct {
 	ports   []io.Closer // reserved until Close
 }
 
+// A runStyle is how a server is given its config.
+type runStyle uint8
+
+const (
+	pipedRun    runStyle = iota
+	fileRun              // the first run writes redis.conf, and later ones read it
+	sentinelRun          // likewise, for a Sentinel
+)
+
 // Start starts a server and waits until it accepts commands. Each string of
 // config is a line of redis.conf, such as "maxmemory 4mb". The server saves
 // nothing unless it is told to.
-func Start(config ...string) (*Server, error) { return start(config, false) }
+func Start(config ...string) (*Server, error) { return start(config, pipedRun) }
 
 // StartWithFile is Start for a server with a configuration file, which CONFIG
 // REWRITE can change. A restart reads that file, and ignores its own config.
-func StartWithFile(config ...string) (*Server, error) { return start(config, true) }
+func StartWithFile(config ...string) (*Server, error) { return start(config, fileRun) }
 
-func start(config []string, keepsFile bool) (*Server, error) {
+func start(config []string, style runStyle) (*Server, error) {
 	binary, err := FindBinary()
 	if err != nil {
 		return nil, err
@@ -78,7 +86,7 @@ func start(config []string, keepsFile bool) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{binary: binary, config: config, dir: dir, keepsFile: keepsFile}
+	s := &Server{binary: binary, config: config, dir: dir, style: style}
 	// Another process can take the port before the server binds it.
 	for range 3 {
 		var port io.Closer
@@ -180,7 +188,11 @@ func (s *Server) launch(rdb []byte, extra []string) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	p, err := startProcess(cmd, "ready to accept connections")
+	ready := "ready to accept connections"
+	if s.style == sentinelRun {
+		cmd.Args, ready = append(cmd.Args, "--sentinel"), "+monitor"
+	}
+	p, err := startProcess(cmd, ready)
 	if err != nil {
 		return nil, err
 	}
@@ -190,7 +202,7 @@ func (s *Server) launch(rdb []byte, extra []string) (*process, error) {
 
 func (s *Server) command(config []string) (*exec.Cmd, error) {
 	text := strings.Join(config, "\n") + "\n"
-	if !s.keepsFile {
+	if s.style == pipedRun {
 		cmd := exec.Command(s.binary, "-") // "-" reads the configuration from standard input
 		cmd.Stdin = strings.NewReader(text)
 		return cmd, nil
