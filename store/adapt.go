@@ -20,7 +20,7 @@ import (
 //	Batcher    A batch is a loop of single calls.
 //	Clearer    Clear fails.
 //	Updater    Update fails.
-//	Scanner    Range and the other scans fail.
+//	Scanner    Range fails.
 //	Claimer    New refuses StaleIfError, RefreshAfter, NotFoundTTL and a local tier.
 //	Watcher    New refuses a local tier.
 //

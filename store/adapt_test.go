@@ -3,6 +3,8 @@ package store_test
 import (
 	"context"
 	"errors"
+	"runtime"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -197,8 +199,9 @@ func TestALoadNeverOverwritesAWriteOfItsProcess(t *testing.T) {
 		for _, at := range []time.Duration{500 * time.Millisecond, 1500 * time.Millisecond} {
 			t.Run(name+" at "+at.String(), func(t *testing.T) {
 				synctest.Test(t, func(t *testing.T) {
+					start := time.Now()
 					slowFills := func(_ context.Context, call, _ string) error {
-						if call == "Set" && time.Now().Nanosecond() == 0 && time.Now().Second() == 1 {
+						if call == "Set" && time.Since(start) == time.Second {
 							time.Sleep(time.Second)
 						}
 						return nil
@@ -225,6 +228,33 @@ func TestALoadNeverOverwritesAWriteOfItsProcess(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestNoReadOverABasicStoreIsOlderThanADelete(t *testing.T) {
+	ctx, c := t.Context(), newCache(t, options{TTL: time.Hour, Remote: hookedStore(func(context.Context, string, string) error {
+		runtime.Gosched()
+		return nil
+	})})
+	const versions = 2000
+	var row, deleted atomic.Int64
+	var readers sync.WaitGroup
+	for range 4 {
+		readers.Go(func() {
+			for floor := deleted.Load(); floor < versions; floor = deleted.Load() {
+				value, err := c.GetOrLoad(ctx, "k", func(context.Context, string) (string, error) { return strconv.FormatInt(row.Load(), 10), nil })
+				version, _ := strconv.ParseInt(value, 10, 64)
+				if !assert.NoError(t, err) || !assert.GreaterOrEqual(t, version, floor) {
+					return
+				}
+			}
+		})
+	}
+	for range versions {
+		version := row.Add(1)
+		assert.NoError(t, c.Delete(ctx, "k"))
+		deleted.Store(version)
+	}
+	readers.Wait()
 }
 
 func TestABasicStoreThatFails(t *testing.T) {

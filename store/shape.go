@@ -19,6 +19,7 @@ import (
 // For a [Shaper], it covers the format and what ValueShape returns.
 func Shape[V any](codec Codec[V]) uint64 {
 	d := description{structs: map[reflect.Type]int{}}
+	_, d.honoursDash = codec.(*cborcodec.Codec[V])
 	fmt.Fprintf(&d, "1 %q ", codec.Format())
 	if shaper, is := codec.(Shaper); is {
 		fmt.Fprintf(&d, "=%x", shaper.ValueShape())
@@ -43,6 +44,9 @@ type description struct {
 	// structs numbers those described so far. Each is described once, which
 	// keeps the text no longer than the type's source.
 	structs map[reflect.Type]int
+	// honoursDash says that a field tagged cbor:"-" is no part of the encoding here.
+	// Its type may be a mutex or a file, whose insides differ by platform and release.
+	honoursDash bool
 }
 
 // describe writes t. The chain holds the types that lead to it from the nearest
@@ -60,6 +64,8 @@ func (d *description) describe(t reflect.Type, chain []reflect.Type) {
 	}
 	if methods := cborcodec.Methods(t); methods != "" {
 		fmt.Fprintf(d, "%s %q ", methods, t.Name())
+		defer func(outside bool) { d.honoursDash = outside }(d.honoursDash)
+		d.honoursDash = false
 	}
 	chain = append(chain, t)
 	d.WriteString(t.Kind().String())
@@ -89,6 +95,9 @@ func (d *description) describeFields(t reflect.Type) {
 	d.structs[t] = len(d.structs)
 	d.WriteString("{")
 	for f := range t.Fields() {
+		if d.honoursDash && f.Tag.Get("cbor") == "-" && f.Name != "_" && f.Type.Size() > 0 {
+			continue // blank and empty ones are in released shapes
+		}
 		fmt.Fprintf(d, "%s %t %q ", f.Name, f.Anonymous, f.Tag)
 		d.describe(f.Type, nil)
 		d.WriteString(";")

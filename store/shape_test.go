@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"sync"
 	"testing"
 	"time"
 
@@ -56,6 +57,29 @@ func TestShapeIgnoresTheNamesOfTypes(t *testing.T) {
 		Next  *renamed
 	}
 	assert.Equal(t, jsonShape[List](), jsonShape[renamed]())
+}
+
+// sealed has methods, which may well store the field that is tagged to be left out.
+type sealed struct {
+	Memo string `cbor:"-"`
+}
+
+func (s sealed) MarshalText() ([]byte, error)     { return []byte(s.Memo), nil }
+func (s *sealed) UnmarshalText(text []byte) error { s.Memo = string(text); return nil }
+
+func TestShapeIgnoresWhatTheDefaultCodecLeavesOut(t *testing.T) {
+	type guarded struct {
+		ID int
+		Mu sync.Mutex `cbor:"-"`
+	}
+	assert.Equal(t, store.Shape(defaultCodec[Owner](t)), store.Shape(defaultCodec[guarded](t)))
+	assert.NotEqual(t, jsonShape[Owner](), jsonShape[guarded]())
+
+	type released struct {
+		Marker struct{} `cbor:"-"`
+		Sealed sealed
+	}
+	assert.Equal(t, uint64(0xf68201b4bf4571ed), store.Shape(defaultCodec[released](t)))
 }
 
 // A changed shape would turn every stored value into a miss.

@@ -114,7 +114,9 @@ func lossyOmission(t reflect.Type, options []string, behindPointer bool) func(re
 		return func(v reflect.Value) bool { return !isZero(v) }
 	case omitEmpty && isNilable(t.Kind()):
 		return func(v reflect.Value) bool { return v.Len() == 0 && !v.IsNil() }
-	case (omitEmpty || omitZero) && floats.In(t):
+	case (omitEmpty || omitZero) && reflect.Zero(t).CanFloat():
+		return floats.IsNegativeZero
+	case omitZero && floats.In(t):
 		return func(v reflect.Value) bool { return v.IsZero() && !isZero(v) }
 	}
 	return nil

@@ -2,6 +2,7 @@ package cborcodec
 
 import (
 	"encoding"
+	"net/netip"
 	"reflect"
 
 	"github.com/fxamacker/cbor/v2"
@@ -88,6 +89,9 @@ func (pl *planner) marshaller(t reflect.Type, path string) plan {
 		return plan{}
 	case t.Kind() == reflect.Struct:
 		pl.checkPromoted(t, m, path)
+	}
+	if t == reflect.TypeFor[netip.Addr]() || t == reflect.TypeFor[netip.AddrPort]() {
+		return plan{} // these are known to be exact, and come in long lists
 	}
 	return plan{form: selfForm, inspected: true, self: newSelfPlan(t, m)}
 }

@@ -31,7 +31,7 @@ type plan struct {
 type form int
 
 const (
-	plainForm form = iota // a number, a big.Int, a string or bytes
+	plainForm form = iota // a number, a string, bytes, or a type that is known to be exact
 	selfForm              // a type with its own marshalling methods
 	timeForm
 	pointerForm

@@ -19,6 +19,9 @@ func In(t reflect.Type) bool {
 	return reflect.Zero(t).CanFloat()
 }
 
+// IsNegativeZero reports whether the float v is -0.0.
+func IsNegativeZero(v reflect.Value) bool { return math.Float64bits(v.Float()) == 1<<63 }
+
 // NegativeZeros calls visit with each -0.0 in v.
 func NegativeZeros(v reflect.Value, visit func(reflect.Value)) {
 	switch {
@@ -30,7 +33,7 @@ func NegativeZeros(v reflect.Value, visit func(reflect.Value)) {
 		for i := range v.NumField() {
 			NegativeZeros(v.Field(i), visit)
 		}
-	case v.CanFloat() && v.Float() == 0 && math.Signbit(v.Float()):
+	case v.CanFloat() && IsNegativeZero(v):
 		visit(v)
 	}
 }
