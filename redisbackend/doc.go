@@ -10,8 +10,9 @@
 // and then fails with [ErrUnavailable].
 //
 // In the modes [Fixed], [Cluster] and [Proxy], keys stay with their servers, and are
-// stored bare so that other clients can share them. A read that a node cannot serve
-// then fails as a write does. docs/topologies.md compares the guarantees.
+// stored raw so that other clients can share them. A read that a node cannot serve
+// then fails as a write does. A write is sent as it was asked or not at all, and a
+// Delete is sent even if its caller has left.
 //
 // Concurrent calls to a node are merged into one request. Each node takes two
 // connections: one for data, and one for the heartbeat. While a cache has a local

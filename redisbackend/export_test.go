@@ -1,24 +1,26 @@
 package redisbackend
 
-const (
-	MaxStuckBytes    = maxStuckBytes
-	RequiredCommands = requiredCommands
-	TrackingCommands = trackingCommands
-	ClusterCommands  = clusterCommands
+import (
+	_ "embed"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/ops"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
 
-func (b *Backend) BacklogBytes() int64 { return b.backlog.size.Load() }
+const (
+	MaxStuckBytes    = ops.MaxStuckBytes
+	RequiredCommands = wire.RequiredCommands
+	TrackingCommands = wire.TrackingCommands
+	ClusterCommands  = wire.ClusterCommands
+)
 
-// HoldInBacklog treats a key as if a write to it had failed, until release is called.
+//go:embed internal/ops/update.lua
+var CommitScript string
+
+func (b *Backend) BacklogBytes() int64 { return b.client.BacklogBytes() }
+
 func (b *Backend) HoldInBacklog(prefix, key string) (release func()) {
-	b.backlog.hold(name{prefix, key}, false)
-	return func() { b.backlog.release(name{prefix, key}, false) }
+	return b.client.HoldInBacklog(wire.Key{Prefix: prefix, Text: key})
 }
 
-var CommitScript = commitScript
-
-// FillBacklog makes the backlog count as full, until empty is called.
-func (b *Backend) FillBacklog() (empty func()) {
-	b.backlog.size.Add(maxBacklogBytes)
-	return func() { b.backlog.size.Add(-maxBacklogBytes) }
-}
+func (b *Backend) FillBacklog() (empty func()) { return b.client.FillBacklog() }

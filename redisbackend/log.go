@@ -4,6 +4,8 @@ import (
 	"context"
 	"log/slog"
 	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 )
 
 // fullLogGap spaces the warnings about a full node.
@@ -21,8 +23,8 @@ func (b *Backend) logChanges() {
 	var last Status
 	nodes := map[string]seen{}
 	for {
-		changed, status := b.changes(), b.Status()
-		if b.closed.Load() {
+		changed, status := b.loop.Changes(), b.Status()
+		if b.loop.Closed() {
 			return
 		}
 		if status.Fenced && !last.Fenced {
@@ -49,10 +51,7 @@ func (b *Backend) logChanges() {
 			nodes[n.Name] = seen{n.State, n.RefusedWrites, was.warnedAt}
 		}
 		last = status
-		select {
-		case <-changed:
-		case <-b.ctx.Done():
-		}
+		runloop.Await(b.loop.Context(), changed)
 	}
 }
 

@@ -9,7 +9,7 @@ import (
 // A Mode says how keys are spread over servers, and what becomes of a lost
 // server's keys. docs/topologies.md compares their guarantees.
 //
-// Every mode but Remap stores keys and values bare, so that other clients can
+// Every mode but Remap stores keys and values raw, so that other clients can
 // share them: the key is the cache's name, a colon and the encoded key.
 type Mode uint8
 
@@ -51,5 +51,3 @@ func (m *Mode) UnmarshalText(text []byte) error {
 	}
 	return fmt.Errorf("the mode %.40q is none of remap, fixed, cluster and proxy", text)
 }
-
-func (m Mode) bare() bool { return m != Remap }

@@ -9,7 +9,10 @@ import (
 	"log/slog"
 	"slices"
 
+	"github.com/shardcache/shardcache/redisbackend/internal/format"
 	"github.com/shardcache/shardcache/redisbackend/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 	"github.com/shardcache/shardcache/strategies"
 )
 
@@ -74,8 +77,8 @@ type Node struct {
 // PlacementName returns the name that keys are placed by: Name, or else the
 // address in URL. It fails if URL is malformed, and contacts no server.
 func (n Node) PlacementName() (string, error) {
-	e, err := Options{}.endpointOf(n)
-	return e.name, err
+	e, err := wire.Dialer{}.Parse(n.Name, n.URL)
+	return e.Name, err
 }
 
 // A Quorum says which nodes a client must reach in order to serve. Where the
@@ -106,7 +109,7 @@ func (o Options) checked() (Options, error) {
 	switch {
 	case o.Mode > Proxy:
 		return o, fmt.Errorf("redisbackend: Options.Mode %d is not a mode", o.Mode)
-	case o.Mode.bare() && (o.StrategyID != "" || o.Fleet != "" || o.Quorum != QuorumLive):
+	case o.Mode != Remap && (o.StrategyID != "" || o.Fleet != "" || o.Quorum != QuorumLive):
 		return o, fmt.Errorf("redisbackend: Options.StrategyID, Fleet and Quorum have no use in %v mode, where clients agree on nothing", o.Mode)
 	case o.Mode > Fixed && o.Strategy != nil:
 		return o, fmt.Errorf("redisbackend: Options.Strategy has no use in %v mode, as the %[1]v places the keys", o.Mode)
@@ -114,28 +117,19 @@ func (o Options) checked() (Options, error) {
 		return o, fmt.Errorf("redisbackend: Options.Quorum %d is not a quorum", o.Quorum)
 	case builtin && o.StrategyID != "":
 		return o, errors.New("redisbackend: Options.StrategyID is only for a strategy of your own")
-	case len(o.Fleet) > maxNameSize:
-		return o, fmt.Errorf("redisbackend: Options.Fleet is longer than %d bytes", maxNameSize)
+	case len(o.Fleet) > format.MaxNameSize:
+		return o, fmt.Errorf("redisbackend: Options.Fleet is longer than %d bytes", format.MaxNameSize)
 	}
 	o.Fleet = cmp.Or(o.Fleet, "default")
 	o.Logger = cmp.Or(o.Logger, slog.Default())
 	return o, nil
 }
 
-// A layout is a list of nodes that has been checked.
-type layout struct {
-	endpoints [][]endpoint // of each node, its URL first
-	// Under Remap there is shared, and in the other modes placement.
-	shared    *membership.Placement
-	placement *strategies.Placement
-}
-
-// place checks a list of nodes and applies the strategy to it.
-func (o Options) place(nodes []Node) (l layout, err error) {
+// layout checks a list of nodes, and reads their URLs.
+func (o Options) layout(nodes []Node) (l topology.Layout, err error) {
 	if len(nodes) == 0 || len(nodes) > maxNodes {
 		return l, fmt.Errorf("redisbackend: Options.Nodes has %d nodes; want 1 to %d", len(nodes), maxNodes)
 	}
-	named := make([]strategies.Node, len(nodes))
 	usesTLS := false
 	for i, node := range nodes {
 		endpoints, err := o.endpointsOf(node)
@@ -145,31 +139,24 @@ func (o Options) place(nodes []Node) (l layout, err error) {
 		if err := o.Mode.allows(node, endpoints[0]); err != nil {
 			return l, fmt.Errorf("redisbackend: node %d of %d: %w", i+1, len(nodes), err)
 		}
-		l.endpoints, named[i] = append(l.endpoints, endpoints), strategies.Node{Name: endpoints[0].name, Weight: node.Weight}
-		usesTLS = usesTLS || slices.ContainsFunc(endpoints, func(e endpoint) bool { return e.useTLS })
+		l.Members = append(l.Members, strategies.Node{Name: endpoints[0].Name, Weight: node.Weight})
+		l.Endpoints = append(l.Endpoints, endpoints)
+		usesTLS = usesTLS || slices.ContainsFunc(endpoints, func(e wire.Endpoint) bool { return e.TLS })
 	}
 	if o.TLSConfig != nil && !usesTLS {
 		return l, errors.New("redisbackend: Options.TLSConfig is set, but no node uses TLS: write rediss:// in place of redis://")
 	}
-	if o.Mode.bare() {
-		l.placement, err = strategies.New(o.Strategy, named)
-	} else {
-		l.shared, err = membership.NewPlacement(o.Strategy, o.StrategyID, named)
-	}
-	if err != nil {
-		return l, fmt.Errorf("redisbackend: %w", err)
-	}
 	return l, nil
 }
 
-func (o Options) endpointsOf(node Node) ([]endpoint, error) {
-	first, err := o.endpointOf(node)
+func (o Options) endpointsOf(node Node) ([]wire.Endpoint, error) {
+	first, err := o.dialer().Parse(node.Name, node.URL)
 	if err != nil {
 		return nil, err
 	}
-	endpoints := []endpoint{first}
+	endpoints := []wire.Endpoint{first}
 	for i, url := range node.Alternates {
-		e, err := o.endpointOf(Node{Name: first.name, URL: url})
+		e, err := o.dialer().Parse(first.Name, url)
 		if err != nil {
 			return nil, fmt.Errorf("alternate %d: %w", i+1, err)
 		}
@@ -180,15 +167,15 @@ func (o Options) endpointsOf(node Node) ([]endpoint, error) {
 	return endpoints, nil
 }
 
-func (m Mode) allows(node Node, e endpoint) error {
+func (m Mode) allows(node Node, e wire.Endpoint) error {
 	switch {
 	case m != Fixed && len(node.Alternates) > 0:
 		return errors.New("Node.Alternates is for Fixed mode alone")
 	case m == Cluster && node.Weight != 0:
 		return errors.New("Node.Weight has no use, as the cluster deals out the slots")
-	case m == Cluster && e.network != "tcp":
+	case m == Cluster && e.Network != "tcp":
 		return errors.New("a cluster is reached by TCP")
-	case m > Fixed && e.database != 0:
+	case m > Fixed && e.Database != 0:
 		return fmt.Errorf("a %v has no databases to choose from", m)
 	}
 	return nil

@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/shardcache/shardcache/redisbackend/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 )
 
 // A State is a node's standing in its fleet.
@@ -18,6 +18,10 @@ const (
 	Suspect              // it still has its keys, but this client gets no answer from it
 	Unused               // from Inspect only: no node knows of this fleet
 )
+
+var states = [...]State{
+	topology.Down: Down, topology.Joining: Joining, topology.Up: Up, topology.Suspect: Suspect, topology.Unused: Unused,
+}
 
 // String returns the state's name in lower case.
 func (s State) String() string {
@@ -61,34 +65,18 @@ type NodeStatus struct {
 
 // Status returns at once, with no I/O.
 func (b *Backend) Status() Status {
-	s := b.state.Load()
+	t, now := b.fleet.Snapshot()
 	status := Status{
-		Fenced:  b.closed.Load() || len(s.nodes) == 0 || b.clock.now() >= s.LeaseEnd && s.Lapsed != membership.Renewing,
-		Rollout: s.pins == nil && s.Rollout(),
-		Nodes:   make([]NodeStatus, len(s.nodes)),
+		Fenced: b.loop.Closed() || len(t.Owners) == 0 || t.Fenced(now), Rollout: t.Rollout, Nodes: make([]NodeStatus, len(t.Owners)),
 	}
-	for i, n := range s.nodes {
+	for i, o := range t.Owners {
+		stats := &o.Node.Stats
 		status.Nodes[i] = NodeStatus{
-			Name: n.name, Addr: n.String(), State: stateOf(s.Nodes[i]),
-			Err: s.fault(i), RefusedWrites: n.refusedWrites.Load(),
-			Requests: n.requests.Load(), FailedRequests: n.failedRequests.Load(),
-			RequestTime: time.Duration(n.requestTime.Load()), Ejections: n.ejections.Load(),
-		}
-		if s.pins != nil && s.pins.lost[i] {
-			status.Nodes[i].State = Down
+			Name: o.Node.Name, Addr: o.Node.String(), State: states[o.State()],
+			Err: o.Fault, RefusedWrites: stats.RefusedWrites.Load(),
+			Requests: stats.Requests.Load(), FailedRequests: stats.FailedRequests.Load(),
+			RequestTime: time.Duration(stats.RequestTime.Load()), Ejections: stats.Ejections.Load(),
 		}
 	}
 	return status
-}
-
-func stateOf(n membership.NodeState) State {
-	switch {
-	case !n.Up && (n.Known || n.Suspect):
-		return Down
-	case n.Suspect:
-		return Suspect
-	case !n.Settled:
-		return Joining
-	}
-	return Up
 }

@@ -1,0 +1,76 @@
+package redisbackend
+
+import (
+	"context"
+	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/format"
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/ops"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology/pinned"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology/remap"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+)
+
+// writeLimit is how long a write waits for its key's node.
+const writeLimit = 1900 * time.Millisecond
+
+// A design is the parts that make up a mode. They are independent of each other, and
+// none of them knows the mode.
+type design struct {
+	kind      wire.Kind     // what is at the other end of a connection
+	format    format.Format // how a value is stored
+	semantics ops.Semantics // what a lost server means
+
+	// topology says who owns a key. It adds to links what it relies on.
+	topology func(fleet *topology.Fleet, links *link.Config) topology.Topology
+	// inspect finds out the same from outside.
+	inspect func(ctx context.Context, layout topology.Layout) ([]topology.Report, error)
+}
+
+func (o Options) design() design {
+	if o.Mode == Remap {
+		return o.remapDesign()
+	}
+	kind := o.dialer().Kind
+	d := design{kind: kind, format: format.NewRaw(kind, o.Mode.String()), semantics: ops.Store, inspect: o.inspectList}
+	switch o.Mode {
+	case Cluster:
+		d.topology = func(fleet *topology.Fleet, links *link.Config) topology.Topology {
+			cluster := pinned.NewCluster(fleet)
+			links.KillPrevious, links.Redirect = true, cluster.Redirect
+			return cluster
+		}
+		d.inspect = func(ctx context.Context, layout topology.Layout) ([]topology.Report, error) {
+			return pinned.InspectCluster(ctx, o.dialer(), layout.Endpoints), nil
+		}
+	case Proxy:
+		d.topology = func(fleet *topology.Fleet, _ *link.Config) topology.Topology { return pinned.NewProxies(fleet) }
+	default:
+		d.topology = func(fleet *topology.Fleet, links *link.Config) topology.Topology {
+			links.KillPrevious = true
+			return pinned.NewServers(fleet, o.Strategy)
+		}
+	}
+	return d
+}
+
+func (o Options) remapDesign() design {
+	config := remap.Config{
+		KeyPrefix: format.FleetPrefix(o.Fleet), Strategy: o.Strategy, StrategyID: o.StrategyID, Quorum: membership.Quorum(o.Quorum),
+	}
+	return design{
+		kind: wire.Standalone, format: format.NewEnveloped(o.Fleet, wire.Standalone), semantics: ops.Cache,
+		topology: func(fleet *topology.Fleet, _ *link.Config) topology.Topology { return remap.New(fleet, config) },
+		inspect: func(ctx context.Context, layout topology.Layout) ([]topology.Report, error) {
+			return remap.Inspect(ctx, o.dialer(), config, layout)
+		},
+	}
+}
+
+func (o Options) dialer() wire.Dialer {
+	kinds := [...]wire.Kind{Remap: wire.Standalone, Fixed: wire.Standalone, Cluster: wire.Cluster, Proxy: wire.Proxy}
+	return wire.Dialer{Kind: kinds[o.Mode], TLSConfig: o.TLSConfig, Credentials: o.Credentials}
+}

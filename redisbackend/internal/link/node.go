@@ -1,0 +1,230 @@
+package link
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+)
+
+// A Node is a server at one address. One goroutine probes it, and only that may
+// use its control connection, or open and close its link.
+type Node struct {
+	wire.Endpoint
+	Stats Stats
+
+	// ProveRole makes each read prove that the server is still a primary. It is for
+	// a node whose keys another address may take over.
+	ProveRole atomic.Bool
+
+	config   *Config
+	capacity wire.Capacity
+	link     atomic.Pointer[Link] // nil while there is none
+	tracked  atomic.Pointer[Link] // likewise
+
+	wake    chan struct{}
+	doubted atomic.Bool
+	probed  chan struct{}
+	fault   atomic.Pointer[error]
+
+	// For the probing goroutine alone.
+	control  *wire.Conn
+	lastLink linkID
+}
+
+// Stats counts what has happened at a node.
+type Stats struct {
+	Requests, FailedRequests, RefusedWrites, Ejections atomic.Uint64
+	RequestTime                                        atomic.Int64
+}
+
+// NewNode returns a node with no connection, for a fleet of the given size.
+func NewNode(config *Config, e wire.Endpoint, fleetSize int) *Node {
+	return &Node{
+		Endpoint: e, config: config, capacity: wire.DataCapacity(fleetSize),
+		wake: make(chan struct{}, 1), probed: make(chan struct{}),
+	}
+}
+
+// Kind returns the kind of server that the node must be.
+func (n *Node) Kind() wire.Kind { return n.config.Dialer.Kind }
+
+// probeGap spaces the probes of one node.
+const probeGap = 5 * time.Millisecond
+
+// Run probes the node at once and after each Kick, until ctx ends. Doubted says
+// that a call has failed or stalled since the last probe began.
+func (n *Node) Run(ctx context.Context, probe func(doubted bool)) {
+	defer n.Disconnect()
+	probe(n.doubted.Swap(false))
+	close(n.probed)
+	for runloop.Sleep(ctx, probeGap) && runloop.Await(ctx, n.wake) {
+		probe(n.doubted.Swap(false))
+	}
+}
+
+// Kick asks for a probe.
+func (n *Node) Kick() { runloop.Signal(n.wake) }
+
+// doubt asks for a thorough probe.
+func (n *Node) doubt() {
+	n.doubted.Store(true)
+	n.Kick()
+}
+
+// Probed is closed once the first probe has ended.
+func (n *Node) Probed() <-chan struct{} { return n.probed }
+
+// Fault returns why the latest probe failed, if it did.
+func (n *Node) Fault() error {
+	if fault := n.fault.Load(); fault != nil {
+		return *fault
+	}
+	return nil
+}
+
+// SetFault records the outcome of a probe.
+func (n *Node) SetFault(err error) { n.fault.Store(&err) }
+
+// Link returns the node's link, or nil if it has none that works.
+func (n *Node) Link() *Link {
+	if l := n.link.Load(); l != nil && !l.Broken() {
+		return l
+	}
+	return nil
+}
+
+// LinkTo is Link, provided that it leads to the given server process.
+func (n *Node) LinkTo(server uint64) *Link {
+	if l := n.Link(); l != nil && l.Server == server {
+		return l
+	}
+	return nil
+}
+
+// Tick drives the watchdogs of the node's links.
+func (n *Node) Tick() {
+	for _, l := range [...]*Link{n.link.Load(), n.tracked.Load()} {
+		if l != nil {
+			l.tick()
+		}
+	}
+}
+
+// FailRequests ends the link if it has requests in flight, so that their callers
+// can go elsewhere.
+func (n *Node) FailRequests() {
+	if l := n.link.Load(); l != nil && l.busy.Load() > 0 {
+		l.sever()
+	}
+}
+
+// Control returns the control connection, or nil.
+func (n *Node) Control() *wire.Conn { return n.control }
+
+// OpenControl opens the control connection if there is none, and checks a new one.
+// After an error the caller closes it.
+func (n *Node) OpenControl(ctx context.Context, check func(context.Context, *wire.Conn) error) error {
+	if n.Link() == nil {
+		n.closeLink()
+	}
+	if n.control != nil {
+		return nil
+	}
+	c, err := n.config.Dialer.Dial(ctx, n.Endpoint, wire.ControlCapacity, nil)
+	if err != nil {
+		return err
+	}
+	n.control = c
+	ctx, done := c.Within(ctx, wire.ProbeTimeout)
+	defer done()
+	return check(ctx, c)
+}
+
+// OpenLink sees to it that the link leads to the same server as the control connection.
+func (n *Node) OpenLink(ctx context.Context) error {
+	if n.LinkTo(n.control.Server) != nil {
+		return nil
+	}
+	n.closeLink()
+	c, err := n.config.Dialer.Dial(ctx, n.Endpoint, n.capacity, nil)
+	if err != nil {
+		return err
+	}
+	if c.Server != n.control.Server {
+		err = fmt.Errorf("two connections to %s reached different servers", n.Address)
+	} else if n.config.KillPrevious {
+		err = n.killPrevious(ctx, c)
+	}
+	if err != nil {
+		c.Close()
+		return err
+	}
+	n.link.Store(newLink(n, c))
+	return nil
+}
+
+// A linkID is a connection as its server knows it.
+type linkID struct {
+	server uint64
+	client int64
+}
+
+// killPrevious has the server drop c's forerunner. A server that denies these
+// commands is used all the same.
+func (n *Node) killPrevious(ctx context.Context, c *wire.Conn) error {
+	ctx, done := c.Within(ctx, wire.ProbeTimeout)
+	defer done()
+	commands := []rueidis.Completed{c.Command("CLIENT", "ID")}
+	if n.lastLink.server == c.Server {
+		commands = append(commands, c.Command("CLIENT", "KILL", "ID", strconv.FormatInt(n.lastLink.client, 10)))
+	}
+	replies := c.Client.DoMulti(ctx, commands...)
+	if err := replies[len(replies)-1].NonRedisError(); err != nil {
+		return err
+	}
+	if id, err := replies[0].AsInt64(); err == nil {
+		n.lastLink = linkID{c.Server, id}
+	}
+	return nil
+}
+
+// OpenTracked opens a second link, on which the server tracks the keys that are
+// read. Hear gets its notices. Any one goroutine may use it, and then calls closeLink.
+func (n *Node) OpenTracked(ctx context.Context, hear func([]rueidis.RedisMessage)) (l *Link, closeLink func(), err error) {
+	c, err := n.config.Dialer.Dial(ctx, n.Endpoint, n.capacity, hear)
+	if err != nil {
+		return nil, nil, err
+	}
+	l = newLink(n, c)
+	n.tracked.Store(l)
+	unhook := c.CloseOnCancel(ctx)
+	return l, func() { unhook(); n.tracked.Store(nil); l.close() }, nil
+}
+
+// CloseControl is for a failed probe. It leaves the link alone, as closing that
+// would put its writes in doubt.
+func (n *Node) CloseControl() {
+	if n.control != nil {
+		n.control.Close()
+		n.control = nil
+	}
+}
+
+func (n *Node) closeLink() {
+	if l := n.link.Swap(nil); l != nil {
+		l.close()
+	}
+}
+
+// Disconnect closes the control connection and the link.
+func (n *Node) Disconnect() {
+	n.CloseControl()
+	n.closeLink()
+}

@@ -1,0 +1,71 @@
+package link
+
+import (
+	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+)
+
+const (
+	slowReadTicks  = int(2 * time.Second / runloop.Tick) // while large values are on their way
+	hungTicks      = int(time.Second / runloop.Tick)     // until a silent connection is given up
+	keepAliveTicks = int(time.Second / runloop.Tick)
+	doubtTicks     = 2 // of silence, until the node is checked
+
+	// bulkBytes in one tick show that reads are held up by data, not by a fault.
+	bulkBytes = 256 << 10
+)
+
+// A watchdog is what a link remembers from one tick to the next.
+type watchdog struct {
+	progress                      uint64
+	ticks, silentTicks, idleTicks int
+	bulkUntil, flowsUntil         int // values of ticks
+}
+
+// tick ends the waits for a silent server, and keeps an idle connection from being
+// dropped under a later write.
+func (l *Link) tick() {
+	w := &l.watchdog
+	if w.ticks++; w.ticks%resizeTicks == 0 {
+		l.resize()
+	}
+	progress, busy := l.Progress(), l.busy.Load() > 0
+	if progress-w.progress >= bulkBytes {
+		w.bulkUntil = w.ticks + runloop.ReadTicks - 1
+	}
+	switch {
+	case progress != w.progress:
+		w.progress, w.silentTicks, w.idleTicks, w.flowsUntil = progress, 0, 0, w.ticks+runloop.ReadTicks
+	case busy:
+		w.silentTicks++
+	default:
+		w.idleTicks++
+	}
+	l.flowing.Store(w.ticks < w.flowsUntil)
+	limit := runloop.ReadTicks
+	if w.ticks < w.bulkUntil {
+		limit = slowReadTicks
+	}
+	l.Reads.Expire(limit, wire.ErrSilent)
+	l.TimedReads.Expire(limit, wire.ErrSilent)
+	l.Steps.Expire(limit, wire.ErrSilent)
+	if w.silentTicks == doubtTicks {
+		l.Node.doubt()
+	}
+	if w.silentTicks == hungTicks-1 && l.config.RecallWrites {
+		l.Writes.EachInFlight(func(c Change) {
+			if c.Value != nil {
+				l.Recall(c.Key)
+			}
+		})
+	}
+	if w.silentTicks >= hungTicks {
+		l.sever()
+	}
+	if w.idleTicks >= keepAliveTicks {
+		w.idleTicks = 0
+		_, _ = l.pings.Add(runloop.NoWait, struct{}{}, 0) // nobody needs the answer
+	}
+}

@@ -1,0 +1,80 @@
+package ops
+
+import (
+	"slices"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology"
+)
+
+// invalidate takes on a cache's failed write as a delete, until that has removed
+// whatever the key holds. The caller's database has changed all the same.
+func (l *backlog) invalidate(w write) {
+	o := &leftover{write: w, unsent: !w.ticket.Valid() && w.fate != doubtful}
+	switch {
+	case o.unsent:
+		o.fate = undone
+	case w.ticket.Valid() && w.sendsValue:
+		if o.sendsValue = !w.link.Writes.Amend(w.ticket, func(c *link.Change) { c.Value = nil }); o.sendsValue {
+			w.link.Recall(w.key)
+		}
+	}
+	l.add(o)
+}
+
+func (l *backlog) advanceInvalidation(o *leftover) (sent, done bool) {
+	if o.fate == applied && o.sendsValue {
+		o.fate = undone // the value has landed, and a delete must follow
+	}
+	if sent = o.plan(l.client.Fleet.Snapshot()); sent {
+		if o.unsent {
+			l.hold(o.key, false)
+			l.release(o.key, true)
+			o.unsent = false
+		}
+		o.sendDelete()
+	}
+	return sent, o.fate == confirmed
+}
+
+// shedIfStuck cuts down a backlog that does not move, if there is a fault to blame.
+func (l *backlog) shedIfStuck() {
+	if t, now := l.client.Fleet.Snapshot(); t.Troubled(now) {
+		l.shed(MaxStuckBytes)
+	}
+}
+
+// shed makes room by voiding all the values of the owner with the most leftovers,
+// or without a lease, when no owner is certain, of the whole fleet.
+func (l *backlog) shed(limit int64) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.drainInboxLocked(); l.size.Load() <= limit || len(l.writes) == 0 {
+		return
+	}
+	t, now := l.client.Fleet.Snapshot()
+	owners, counts := make([]int, len(l.writes)), make([]int, len(t.Owners))
+	everything := now >= t.LeaseEnd
+	for i, o := range l.writes {
+		if owners[i] = t.Route(now, o.key).Owner; owners[i] >= 0 {
+			counts[owners[i]]++
+		} else {
+			everything = true
+		}
+	}
+	worst := -1
+	if !everything {
+		worst = slices.Index(counts, slices.Max(counts))
+	}
+	l.client.Topology.(topology.Voider).Void(t, worst)
+	kept := l.writes[:0]
+	for i, o := range l.writes {
+		if everything || owners[i] == worst {
+			l.release(o.key, o.unsent)
+		} else {
+			kept = append(kept, o)
+		}
+	}
+	clear(l.writes[len(kept):])
+	l.writes = kept
+}

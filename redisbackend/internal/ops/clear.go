@@ -1,0 +1,277 @@
+package ops
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology/slotmap"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+	"github.com/shardcache/shardcache/store"
+)
+
+// scanCount keeps each step of a Clear to about a millisecond of a server's time.
+const scanCount = "1000"
+
+// clears holds, for each prefix that is being cleared, the job that will follow
+// the one under way. A call cannot join a job that has begun, since that may
+// have passed keys which were written before the call.
+type clears struct {
+	mu       sync.Mutex
+	next     map[string]*clearJob
+	progress atomic.Uint64 // counts steps
+}
+
+// A cache's clearJob outlives its callers, as a failed write must still remove
+// old values. A store's ends with them, or it could remove what is
+// written long after.
+type clearJob struct {
+	done chan struct{}
+	// Under clears.mu.
+	finished, abandoned bool
+	callers             int
+	fault               error // why its latest sweep failed
+}
+
+// allKeys stands in the backlog for all keys with a prefix, and is none of them.
+func allKeys(prefix string) wire.Key { return wire.Key{Prefix: prefix + "*"} }
+
+// Clear implements [store.Namespace]. It scans every owner that is up, so it takes
+// time in proportion to all their keys. Those that are down need nothing: their
+// values are void when they return.
+func (ns *namespace) Clear(ctx context.Context) error {
+	c, prefix := ns.client, ns.cache.Prefix
+	switch {
+	case prefix == "":
+		return errors.New("redisbackend: Clear needs an Options.Name, as it would else remove every key of every client")
+	case c.Kind == wire.Proxy:
+		return fmt.Errorf("redisbackend: a proxy cannot list keys, so Clear is an %w", errors.ErrUnsupported)
+	}
+	defer c.Tracker.Cleared(prefix) // last, when looks find nothing or are refused
+	job := c.scheduleClear(prefix)
+	if job == nil {
+		return store.ErrClosed
+	}
+	err := c.awaitClear(ctx, job)
+	c.clears.mu.Lock()
+	defer c.clears.mu.Unlock()
+	if job.callers--; !job.finished && !job.abandoned && c.Semantics == Cache {
+		job.abandoned = true
+		c.backlog.hold(allKeys(prefix), false)
+	}
+	return err
+}
+
+func (c *Client) awaitClear(ctx context.Context, job *clearJob) error {
+	progress, progressAt := c.clears.progress.Load(), c.loop.Ticks()
+	for {
+		changed := c.loop.Changes()
+		if err := c.loop.Err(ctx); err != nil {
+			return err
+		}
+		if p := c.clears.progress.Load(); p != progress {
+			progress, progressAt = p, c.loop.Ticks()
+		}
+		t, now := c.Fleet.Snapshot()
+		fault := c.clears.faultOf(job)
+		if t.Hopeless(now) || c.loop.TicksSince(progressAt) >= c.loop.WriteTicks() || c.Semantics == Store && wire.IsFinal(fault) {
+			return clearFailure(t, now, fault)
+		}
+		select {
+		case <-job.done:
+			return nil
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+func clearFailure(t *topology.Table, now time.Duration, fault error) error {
+	switch {
+	case now >= t.LeaseEnd:
+		return t.NoQuorum()
+	case fault != nil && !errors.Is(fault, errUnsteady):
+		return wire.Unavailable("Clear is unfinished: " + fault.Error())
+	}
+	return t.Blame("Clear is unfinished")
+}
+
+func (c *clears) faultOf(job *clearJob) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return job.fault
+}
+
+// wanted notes why a sweep failed, and reports whether another should follow.
+func (c *clears) wanted(job *clearJob, fault error) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	job.fault = fault
+	return job.wantedLocked()
+}
+
+func (job *clearJob) wantedLocked() bool { return job.callers > 0 || job.abandoned }
+
+var errUnwanted = errors.New("its callers have given up")
+
+// check fails if a job must delete no more.
+func (c *clears) check(job *clearJob) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !job.wantedLocked() {
+		return errUnwanted
+	}
+	return nil
+}
+
+// scheduleClear returns nil if the backend is closed.
+func (c *Client) scheduleClear(prefix string) *clearJob {
+	c.clears.mu.Lock()
+	defer c.clears.mu.Unlock()
+	job, running := c.clears.next[prefix]
+	if c.loop.Closed() || !running && !c.loop.Go(func() { c.runClears(prefix) }) {
+		return nil
+	}
+	if job == nil {
+		job = &clearJob{done: make(chan struct{})}
+		c.clears.next[prefix] = job
+	}
+	job.callers++
+	return job
+}
+
+func (c *Client) runClears(prefix string) {
+	for job := c.clears.take(prefix); job != nil; job = c.clears.take(prefix) {
+		for {
+			changed := c.loop.Changes()
+			if err := c.sweep(prefix, job); err == nil || !c.clears.wanted(job, err) {
+				break
+			}
+			if !runloop.Await(c.loop.Context(), changed) {
+				return
+			}
+		}
+		c.clears.mu.Lock()
+		if job.finished = true; job.abandoned {
+			c.backlog.release(allKeys(prefix), false)
+		}
+		c.clears.mu.Unlock()
+		close(job.done)
+	}
+}
+
+func (c *clears) take(prefix string) *clearJob {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	job := c.next[prefix]
+	if c.next[prefix] = nil; job == nil {
+		delete(c.next, prefix)
+	}
+	return job
+}
+
+var errUnsteady = errors.New("not all keys have an owner")
+
+// sweep deletes the prefix's keys from all their owners.
+func (c *Client) sweep(prefix string, job *clearJob) error {
+	t, now := c.Fleet.Snapshot()
+	var links []*link.Link
+	for i, o := range t.Owners {
+		if !o.Up {
+			continue
+		}
+		l := t.Link(i)
+		if l == nil || o.Suspect {
+			return errUnsteady
+		}
+		links = append(links, l)
+	}
+	if len(links) == 0 || !t.Steady(now) {
+		return errUnsteady
+	}
+	err := onEveryKey(links, func(l *link.Link) error {
+		for _, filter := range c.Format.ClearFilters(prefix) {
+			if err := c.deleteMatching(l, filter, job); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+	if after, now := c.Fleet.Snapshot(); err == nil && !(after.Steady(now) &&
+		slices.EqualFunc(t.Owners, after.Owners, func(a, b topology.Owner) bool { return a.Term == b.Term })) {
+		return errUnsteady
+	}
+	return err
+}
+
+// onEveryKey runs a scan on all links at once. In a Cluster it fails if a key
+// may have slipped from one to another meanwhile.
+func onEveryKey(links []*link.Link, scan func(*link.Link) error) error {
+	before, err := slotmap.AtRest(links)
+	if err != nil {
+		return err
+	}
+	failures := make([]error, len(links))
+	var scans sync.WaitGroup
+	for i, l := range links {
+		scans.Go(func() {
+			if err := scan(l); err != nil {
+				failures[i] = l.Node.Wrap(err)
+			}
+		})
+	}
+	scans.Wait()
+	if err := errors.Join(failures...); err != nil {
+		return err
+	}
+	after, err := slotmap.AtRest(links)
+	if err == nil && !slices.Equal(before, after) {
+		return slotmap.ErrResharding
+	}
+	return err
+}
+
+func (c *Client) deleteMatching(l *link.Link, filter []string, job *clearJob) error {
+	for cursor := "0"; ; {
+		reply := &l.Do(l.Command("SCAN", append([]string{cursor, "COUNT", scanCount}, filter...)...))[0]
+		if err := l.Failure(reply); err != nil {
+			return err
+		}
+		if err := c.clears.check(job); err != nil {
+			return err
+		}
+		page, err := reply.AsScanEntry()
+		if err == nil && len(page.Elements) > 0 {
+			err = deleteKeys(l, page.Elements)
+		}
+		if err != nil || page.Cursor == 0 {
+			return err
+		}
+		cursor = strconv.FormatUint(page.Cursor, 10)
+		c.clears.progress.Add(1)
+	}
+}
+
+func deleteKeys(l *link.Link, keys []string) error {
+	each := len(keys)
+	if l.Kind == wire.Cluster {
+		each = 1
+	}
+	replies := l.Exchange(len(keys)/each, func(i int) rueidis.Completed { return l.Command("DEL", keys[i*each:(i+1)*each]...) })
+	for i := range replies {
+		if err := l.Failure(&replies[i]); err != nil {
+			return err
+		}
+	}
+	return nil
+}

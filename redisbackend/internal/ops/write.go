@@ -1,0 +1,276 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/format"
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+	"github.com/shardcache/shardcache/store"
+)
+
+// A write is a Set or Delete on its way. It goes round plan, send, collect until
+// it is confirmed. If its caller gives up first, it goes to the backlog.
+type write struct {
+	key     wire.Key
+	value   []byte // lent by the caller
+	millis  int64  // zero to remove the key
+	deletes bool   // it was asked as a Delete
+
+	unanswered bool // some attempt may have taken effect
+
+	// The latest attempt.
+	route      topology.Route
+	node       *link.Node
+	link       *link.Link
+	ticket     link.WriteTicket // while it is under way
+	sendsValue bool
+	fate       fate
+	cause      error // why it failed
+}
+
+// A fate is the outcome of an attempt.
+type fate uint8
+
+const (
+	undone    fate = iota // another attempt may follow
+	rejected              // a store's server refused it, and would again
+	applied               // the server carried it out
+	doubtful              // a value may land at any time, so no attempt may follow under its stamp
+	confirmed             // it was applied at the key's owner: the write is done
+)
+
+// Set implements [store.Namespace].
+func (ns *namespace) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	return ns.writeOne(ctx, write{key: ns.key(key), value: value, millis: ns.client.Format.Life(ttl)})
+}
+
+// Delete implements [store.Namespace].
+func (ns *namespace) Delete(ctx context.Context, key string) error {
+	return ns.writeOne(ctx, write{key: ns.key(key), deletes: true})
+}
+
+// SetMany implements [store.Namespace].
+func (ns *namespace) SetMany(ctx context.Context, entries []store.Entry) error {
+	return ns.writeMany(ctx, len(entries), func(i int) write {
+		e := &entries[i]
+		return write{key: ns.key(e.Key), value: e.Value, millis: ns.client.Format.Life(e.TTL)}
+	})
+}
+
+// DeleteMany implements [store.Namespace].
+func (ns *namespace) DeleteMany(ctx context.Context, keys []string) error {
+	return ns.writeMany(ctx, len(keys), func(i int) write { return write{key: ns.key(keys[i]), deletes: true} })
+}
+
+func (ns *namespace) writeOne(ctx context.Context, w write) error {
+	c, writes := ns.client, [1]write{w}
+	start := c.loop.Ticks()
+	err := ns.writeAll(ctx, start, writes[:])
+	if err != nil {
+		err = c.giveUp(&writes[0], start, err)
+	}
+	c.Tracker.Changed(w.key)
+	return err
+}
+
+func (ns *namespace) writeMany(ctx context.Context, n int, nth func(i int) write) error {
+	c := ns.client
+	if n == 0 {
+		return c.loop.Err(ctx)
+	}
+	var failed []store.Failure
+	scratch := borrowScratch()
+	defer scratch.release()
+	for first := 0; first < n; first += batchSlice {
+		writes, start := resize(&scratch.writes, min(n-first, batchSlice)), c.loop.Ticks()
+		for i := range writes {
+			writes[i] = nth(first + i)
+		}
+		if err := ns.writeAll(ctx, start, writes); err != nil {
+			for i := range writes {
+				if writes[i].fate != confirmed {
+					failed = append(failed, store.Failure{Index: first + i, Err: c.giveUp(&writes[i], start, err)})
+				}
+			}
+		}
+		for i := range writes {
+			c.Tracker.Changed(writes[i].key)
+		}
+	}
+	switch len(failed) {
+	case 0:
+		return nil
+	case n:
+		if c.Semantics == Cache || c.loop.Err(ctx) != nil { // or each names its node
+			return failed[0].Err
+		}
+	}
+	return &store.BatchError{Failed: failed}
+}
+
+// writeAll returns nil once all the writes are confirmed. Their time counts from the tick start.
+func (ns *namespace) writeAll(ctx context.Context, start int64, writes []write) error {
+	c := ns.client
+	bounded := ctx // the watchdog bounds the first round, which thus needs no timer
+	for round := 0; ; round++ {
+		changed := c.loop.Changes()
+		if err := c.loop.Err(ctx); err != nil {
+			return err
+		}
+		if round == 1 {
+			var cancel context.CancelFunc
+			bounded, cancel = context.WithTimeout(ctx, time.Duration(max(1, c.loop.WriteTicks()-1-c.loop.TicksSince(start)))*runloop.Tick)
+			defer cancel()
+		} else if round > 1 && bounded.Err() != nil {
+			return wire.ErrUnavailable
+		}
+		ns.send(bounded, writes)
+		again := false
+		for i := range writes {
+			if w := &writes[i]; w.ticket.Valid() {
+				again = c.collect(bounded, w) || again
+			}
+		}
+		t, now := c.Fleet.Snapshot()
+		left, hopeless := 0, 0
+		for i := range writes {
+			if w := &writes[i]; !w.confirm(t, now) {
+				left++
+				if w.fate == rejected || t.Route(now, w.key).Verdict == topology.Unreachable {
+					hopeless++
+				}
+			}
+		}
+		switch {
+		case left == 0:
+			return nil
+		case left == hopeless && c.loop.Err(ctx) == nil:
+			return wire.ErrUnavailable
+		case !again:
+			runloop.Await(bounded, changed)
+		}
+	}
+}
+
+// send queues the writes that can go now. A write whose key is in the backlog
+// waits, as an abandoned one could otherwise overtake it.
+func (ns *namespace) send(ctx context.Context, writes []write) {
+	c := ns.client
+	t, now := c.Fleet.Snapshot()
+	if len(writes) == 1 {
+		if w := &writes[0]; !c.backlog.holds(w.key) && w.plan(t, now) {
+			change := ns.changeFor(w, t)
+			w.ticket, w.cause = w.link.Writes.Add(ctx, change, change.Size())
+		}
+		return
+	}
+	scratch := borrowScratch()
+	defer scratch.release()
+	changes, owners := resize(&scratch.changes, len(writes)), resize(&scratch.owners, len(writes))
+	for i := range writes {
+		owners[i] = -1
+		if w := &writes[i]; !c.backlog.holds(w.key) && w.plan(t, now) {
+			changes[i], owners[i] = ns.changeFor(w, t), w.route.Owner
+		}
+	}
+	for _, group := range scratch.groupByOwner(len(t.Owners), len(writes), func(i int) int { return owners[i] }) {
+		if len(group) == 0 {
+			continue
+		}
+		// Every link in the group leads to the same server. After an error the
+		// remaining writes have no ticket, and are planned again.
+		l := writes[group[0]].link
+		_ = l.Writes.AddAll(ctx, len(group),
+			func(i int) (link.Change, int) { return changes[group[i]], changes[group[i]].Size() },
+			func(i int, ticket link.WriteTicket) { writes[group[i]].ticket, writes[group[i]].link = ticket, l })
+	}
+}
+
+// plan starts a new attempt, if one is needed and allowed.
+func (w *write) plan(t *topology.Table, now time.Duration) bool {
+	if w.ticket.Valid() || w.fate == rejected || w.confirm(t, now) {
+		return false
+	}
+	route := t.Route(now, w.key)
+	if route.Verdict > topology.Contested || w.fate == doubtful && route.Stamp == w.route.Stamp {
+		return false
+	}
+	l := t.Link(route.Owner)
+	if l == nil {
+		return false
+	}
+	w.route, w.node, w.link, w.fate = route, l.Node, l, undone
+	w.sendsValue = w.millis != 0 && route.Verdict == topology.Serve
+	return true
+}
+
+func (ns *namespace) changeFor(w *write, t *topology.Table) link.Change {
+	change := link.Change{Key: w.key}
+	if w.sendsValue {
+		change.Value, change.Millis = ns.client.Format.Encode(ns.cache, format.Entry{Value: w.value, Millis: w.millis, Stamp: w.route.Stamp, Epoch: t.Epoch})
+	}
+	return change
+}
+
+// collect waits for the outcome of an attempt, and reports whether another
+// should follow at once.
+func (c *Client) collect(ctx context.Context, w *write) (again bool) {
+	failure, err := w.ticket.Wait(ctx)
+	if err != nil && !errors.Is(err, wire.ErrClosed) {
+		return false // it is still under way
+	}
+	w.ticket, w.cause = link.WriteTicket{}, cmp.Or(err, failure)
+	switch {
+	case err != nil: // it was never sent
+	case failure == nil:
+		w.fate = applied
+	case !wire.IsRefusal(failure):
+		if w.unanswered = true; w.sendsValue && !c.Topology.Unanswered(w.node, w.route) {
+			w.fate = doubtful
+		}
+	default:
+		full := wire.IsFull(failure) && w.sendsValue
+		if full {
+			w.node.Stats.RefusedWrites.Add(1)
+		}
+		if c.Semantics == Store && wire.IsFinal(failure) {
+			w.fate = rejected
+		} else if full {
+			w.millis = 0 // a full server keeps the old value, so a cache's write becomes a delete
+			return true
+		}
+	}
+	return false
+}
+
+// confirm reports whether the write is done.
+func (w *write) confirm(t *topology.Table, now time.Duration) bool {
+	if w.fate == applied && t.Confirms(now, w.key, w.route) {
+		w.fate = confirmed
+	}
+	return w.fate == confirmed
+}
+
+// giveUp hands a write to the backlog, and returns the error for its caller.
+func (c *Client) giveUp(w *write, start int64, err error) error {
+	if errors.Is(err, store.ErrClosed) && w.node == nil {
+		return err
+	}
+	callerLeft := !errors.Is(err, wire.ErrUnavailable)
+	if c.Semantics == Store {
+		c.backlog.finish(*w, start, callerLeft)
+	} else {
+		c.backlog.invalidate(*w)
+	}
+	if callerLeft {
+		return err
+	}
+	t, now := c.Fleet.Snapshot()
+	return t.Explain(now, w.key, w.node, w.cause)
+}

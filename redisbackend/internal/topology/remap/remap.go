@@ -1,0 +1,187 @@
+// Package remap is the topology that moves a lost node's keys to the survivors. The
+// protocol is in package membership, which does no I/O. This package carries its
+// probes to the nodes, and turns its routes into tables.
+package remap
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+	"github.com/shardcache/shardcache/strategies"
+)
+
+// The fleet probes as often as the protocol expects.
+var _ = [1]struct{}{}[topology.Heartbeat-membership.Heartbeat]
+
+// Config is how a client takes part in a fleet.
+type Config struct {
+	// KeyPrefix starts the keys of the fleet.
+	KeyPrefix  string
+	Strategy   strategies.Strategy
+	StrategyID string
+	Quorum     membership.Quorum
+}
+
+// Topology is a [topology.Topology] and a [topology.Voider].
+type Topology struct {
+	fleet   *topology.Fleet
+	config  Config
+	viewKey string
+	builder builder
+
+	// Under the fleet's lock.
+	machine   *membership.Machine
+	probes    map[*link.Node]int // how many each node has had
+	lastTable *topology.Table
+}
+
+// New returns the topology for a fleet that is yet to start.
+func New(fleet *topology.Fleet, config Config) *Topology {
+	return &Topology{fleet: fleet, config: config, viewKey: viewKey(config.KeyPrefix), builder: builder{loop: fleet.Loop()}}
+}
+
+// Prepare implements [topology.Topology]. Clients hear of each other only through
+// nodes that they share, so a new list must keep a name.
+func (t *Topology) Prepare(list topology.List) (install func(time.Duration) error, err error) {
+	placement, err := membership.NewPlacement(t.config.Strategy, t.config.StrategyID, list.Members)
+	if err != nil {
+		return nil, err
+	}
+	present := t.fleet.Table()
+	if present == nil {
+		return func(now time.Duration) error {
+			t.machine, t.probes = membership.New(now, placement, t.config.Quorum), map[*link.Node]int{}
+			t.machine.BuildWith(t.builder.lazily)
+			return nil
+		}, nil
+	}
+	var moved []string
+	for _, n := range list.Fresh {
+		if slices.ContainsFunc(present.Nodes, func(was *link.Node) bool { return was.Name == n.Name }) {
+			moved = append(moved, n.Name)
+		}
+	}
+	if len(list.Fresh)-len(moved) == len(list.Members) {
+		return nil, errors.New("the new list shares no node name with the present one: add the new nodes first, then remove the old")
+	}
+	return func(now time.Duration) error {
+		t.machine.Reconfigure(now, placement, moved...)
+		clear(t.probes)
+		return nil
+	}, nil
+}
+
+// Connect implements [topology.Topology]. It opens whichever of the node's two
+// connections is missing.
+func (t *Topology) Connect(ctx context.Context, n *link.Node) error {
+	err := n.OpenControl(ctx, func(ctx context.Context, c *wire.Conn) error { return viewStore{c, t.viewKey}.check(ctx) })
+	if err != nil {
+		return err
+	}
+	return n.OpenLink(ctx)
+}
+
+// writableEvery is the number of probes per check that a node takes writes.
+const writableEvery = 5
+
+// Probe implements [topology.Topology]. It asks the machine what to send to a node,
+// and tells it the outcome.
+func (t *Topology) Probe(ctx context.Context, n *link.Node, doubted bool) (record func(time.Duration) error) {
+	var request membership.Request
+	var count int
+	t.fleet.Locked(func(now time.Duration) {
+		if ctx.Err() == nil { // under the lock, or the node may have been removed
+			t.probes[n]++
+			request, count = t.machine.Ask(now, n.Name), t.probes[n]
+		}
+	})
+	answer, err := t.exchange(ctx, n, request, doubted, count%writableEvery == 0)
+	if err != nil {
+		n.CloseControl()
+	}
+	return func(now time.Duration) error {
+		if err != nil {
+			t.machine.Failed(now, n.Name, wire.NothingListens(err))
+		} else {
+			t.machine.Answered(now, n.Name, answer)
+		}
+		return err
+	}
+}
+
+// exchange succeeds only if the node is fit for data too.
+func (t *Topology) exchange(ctx context.Context, n *link.Node, request membership.Request, checkAll, checkWritable bool) (membership.Answer, error) {
+	err := t.Connect(ctx, n)
+	if err != nil {
+		return membership.Answer{}, err
+	}
+	view := viewStore{n.Control(), t.viewKey}
+	ctx, done := view.Within(ctx, wire.ProbeTimeout)
+	defer done()
+	if checkAll {
+		err = view.check(ctx)
+	} else if checkWritable {
+		err = view.checkWritable(ctx)
+	}
+	if err != nil {
+		return membership.Answer{}, err
+	}
+	return view.exchange(ctx, request)
+}
+
+// Join implements [topology.Topology].
+func (t *Topology) Join(now time.Duration) { t.machine.Join(now) }
+
+// Step implements [topology.Topology].
+func (t *Topology) Step(now time.Duration) { t.machine.Step(now) }
+
+// Table implements [topology.Topology].
+func (t *Topology) Table(now time.Duration) (_ *topology.Table, changed bool) {
+	routes, last := t.machine.Routes(), t.lastTable
+	next := newTable(routes, t.fleet.NodesLocked(), &t.builder)
+	if t.lastTable = next; last == nil {
+		return next, false
+	}
+	for i, o := range next.Owners {
+		if t.machine.Behind(now, o.Node.Name) {
+			o.Node.Kick()
+		}
+		if i < len(last.Owners) && last.Owners[i].Node == o.Node && last.Owners[i].Up && o.Known && !o.Up {
+			o.Node.Stats.Ejections.Add(1)
+		}
+	}
+	return next, !routesOf(last.Router).SameAs(routes) || last.LeaseEnd <= now && now < next.LeaseEnd
+}
+
+// Unanswered implements [topology.Topology]. The value could land on top of any later
+// write under the same stamp, so the node's term must end.
+func (t *Topology) Unanswered(n *link.Node, sent topology.Route) (mayRepeat bool) {
+	t.fleet.Update(func(now time.Duration) { t.machine.Spoil(now, n.Name, sent.Term) })
+	return false
+}
+
+// Void implements [topology.Voider].
+func (t *Topology) Void(table *topology.Table, owner int) {
+	t.fleet.Update(func(now time.Duration) {
+		if owner < 0 {
+			t.machine.SpoilAll(now)
+		} else {
+			t.machine.Spoil(now, table.Owners[owner].Node.Name, table.Owners[owner].Term)
+		}
+	})
+}
+
+// CheckOwner implements [topology.Topology].
+func (t *Topology) CheckOwner(_ context.Context, earlier *topology.Table, owner int, l *link.Link) error {
+	was, owners := earlier.Owners[owner], t.fleet.Table().Owners
+	if !was.Up || owners[min(owner, len(owners)-1)].Term != was.Term {
+		return wire.Unavailable(l.Node.Wrap(errors.New("it has failed or returned, and its values are lost")).Error())
+	}
+	return nil
+}

@@ -1,0 +1,59 @@
+package remap
+
+import (
+	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/topology"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+)
+
+var verdicts = [...]topology.Verdict{
+	membership.Serve: topology.Serve, membership.Contested: topology.Contested, membership.Wait: topology.Wait,
+	membership.Renewing: topology.Renewing, membership.Unreachable: topology.Unreachable,
+}
+
+// newTable takes the nodes in the order of the placement.
+func newTable(routes *membership.Routes, nodes []*link.Node, u *builder) *topology.Table {
+	t := &topology.Table{
+		Router: &router{routes, u}, Owners: make([]topology.Owner, len(nodes)),
+		LeaseEnd: routes.LeaseEnd, Lapsed: verdicts[routes.Lapsed], Epoch: routes.Epoch, Rollout: routes.Rollout(),
+	}
+	for i, n := range nodes {
+		s, fault := routes.Nodes[i], n.Fault()
+		t.Owners[i] = topology.Owner{
+			Node: n, Server: s.Server, Term: s.Term, Fault: fault,
+			Known: s.Known, Up: s.Up, Settled: s.Settled, Suspect: s.Suspect, Lost: !s.Up && fault != nil,
+		}
+	}
+	return t
+}
+
+// A router is a [topology.Router]. It places a key by its text alone, so that the
+// caches of a fleet agree.
+type router struct {
+	*membership.Routes
+	builder *builder
+}
+
+func routesOf(r topology.Router) *membership.Routes { return r.(*router).Routes }
+
+func (r *router) Route(now time.Duration, k wire.Key) topology.Route {
+	route := r.Routes.Route(now, k.Text)
+	return topology.Route{Verdict: verdicts[route.Verdict], Owner: route.Node, Stamp: route.Stamp, Term: route.Term}
+}
+
+func (r *router) Confirms(now time.Duration, k wire.Key, sent topology.Route) bool {
+	return r.Routes.Confirms(now, k.Text, membership.Route{Node: sent.Owner, Stamp: sent.Stamp, Term: sent.Term})
+}
+
+func (r *router) Unowned(t *topology.Table, _ wire.Key) error { return t.NoQuorum() }
+
+func (r *router) Guesses() uint64 { return r.builder.guesses.Load() }
+
+func (r *router) PlacesLike(other topology.Router) bool { return r.Routes.PlacesLike(routesOf(other)) }
+
+func (r *router) Upholds(earlier topology.Router, sample wire.Key, stamp uint64) bool {
+	return r.Routes.Upholds(routesOf(earlier), sample.Text, stamp)
+}

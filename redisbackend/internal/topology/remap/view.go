@@ -1,0 +1,109 @@
+package remap
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/redis/rueidis"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+)
+
+// A node holds its record of the view in one string: a random revision, the
+// time of writing in decimal microseconds on the node's clock, and the record.
+const (
+	revisionSize = 16
+	timeSize     = 20
+)
+
+// storeScript writes ARGV[3], the time and ARGV[4], if the revision is ARGV[1]
+// and the time is before ARGV[2]. The DEL is for a full server, which lets a
+// script finish once it has written.
+const storeScript = `
+local now = redis.call('TIME')
+if redis.call('GETRANGE', KEYS[1], 0, 15) == ARGV[1] and now[1] * 1e6 + now[2] < tonumber(ARGV[2]) then
+	redis.call('DEL', KEYS[1])
+	redis.call('SET', KEYS[1], ARGV[3] .. string.format('%014d%06d', now[1], now[2]) .. ARGV[4])
+end
+return 0`
+
+// A viewStore is a node's record of the view, and the connection that leads to it.
+type viewStore struct {
+	*wire.Conn
+	key string
+}
+
+func viewKey(fleetPrefix string) string { return fleetPrefix + "view" }
+
+// check tries every command that the backend needs, to no effect.
+func (v viewStore) check(ctx context.Context) error {
+	if !v.Info.Primary() {
+		return wire.ErrReplica
+	}
+	absent := v.key + "-check"
+	return v.CheckCommands(ctx, absent, wire.IsFull,
+		v.Command("TIME"),
+		v.Command("GETRANGE", absent, "0", "0"),
+		v.Command("SCAN", "0", "COUNT", "1"),
+		v.Command("PEXPIREAT", absent, "1"),
+		v.Command("EVALSHA", wire.ScriptName("return 0"), "1", absent))
+}
+
+// checkWritable sends a write that changes nothing, which a server refuses once
+// it has become a replica or cannot save.
+func (v viewStore) checkWritable(ctx context.Context) error {
+	return v.Client.Do(ctx, v.Command("PERSIST", v.key)).Error()
+}
+
+// exchange carries out a request.
+func (v viewStore) exchange(ctx context.Context, request membership.Request) (membership.Answer, error) {
+	if request.Known != "" {
+		revision, err := v.Client.Do(ctx, v.Command("GETRANGE", v.key, "0", strconv.Itoa(revisionSize-1))).ToString()
+		if err != nil || revision == request.Known {
+			return membership.Answer{Server: v.Server, Unchanged: true}, err
+		}
+	}
+	var commands []rueidis.Completed
+	if request.Write != nil {
+		commands = append(commands, v.Command("EVAL", storeScript, "1", v.key,
+			request.Replaces, strconv.FormatInt(request.Deadline.Microseconds(), 10),
+			rand.Text()[:revisionSize], string(request.Write.Encode())))
+	}
+	replies := v.Client.DoMulti(ctx, append(commands, v.Command("TIME"), v.Command("GET", v.key))...)
+	for _, reply := range replies {
+		if err := reply.Error(); err != nil && !rueidis.IsRedisNil(err) {
+			return membership.Answer{}, err
+		}
+	}
+	clock, err := replies[len(replies)-2].AsIntSlice()
+	if err != nil || len(clock) != 2 {
+		return membership.Answer{}, errors.New("its answer to TIME is malformed")
+	}
+	stored, _ := replies[len(replies)-1].AsBytes() // none if the node is blank
+	answer := membership.Answer{
+		Server: v.Server,
+		Clock:  time.Duration(clock[0])*time.Second + time.Duration(clock[1])*time.Microsecond,
+	}
+	answer.Revision, answer.Record = parseView(stored)
+	return answer, nil
+}
+
+// parseView gives a nil record for damaged bytes, which then get replaced.
+func parseView(stored []byte) (revision string, record *membership.Record) {
+	revision = string(stored[:min(len(stored), revisionSize)])
+	if len(stored) < revisionSize+timeSize {
+		return revision, nil
+	}
+	micros, err := strconv.ParseUint(string(stored[revisionSize:revisionSize+timeSize]), 10, 52)
+	if err != nil {
+		return revision, nil
+	}
+	if record, err = membership.DecodeRecord(stored[revisionSize+timeSize:]); err != nil {
+		return revision, nil
+	}
+	return revision, record.Stored(time.Duration(micros) * time.Microsecond)
+}

@@ -1,0 +1,170 @@
+package topology
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+)
+
+// A Verdict says what a client may do with a key.
+type Verdict uint8
+
+const (
+	// Serve allows reads and writes at the owner, under the stamp.
+	Serve Verdict = iota
+	// Contested means that clients disagree on the owner. Reads miss. A write
+	// deletes the key at this client's owner.
+	Contested
+	// Wait means that the key is out of reach for now, and that writes wait.
+	Wait
+	// Renewing is Wait for a lease that should be back in a moment, so that a read
+	// may wait too.
+	Renewing
+	// Unreachable is Wait with no prospect of an end.
+	Unreachable
+)
+
+// A Route is the way to one key.
+type Route struct {
+	Verdict Verdict
+	Owner   int    // an index of Table.Owners, or -1
+	Stamp   uint64 // changes whenever the key may have been written elsewhere
+	Term    uint64 // the owner's
+}
+
+// An Owner is a place for keys, as this client sees it.
+type Owner struct {
+	Node   *link.Node // the server that stands there, or last did
+	Server uint64     // the only process there that may be used
+	Term   uint64     // changes when its values may have been lost
+	Fault  error      // why it does not serve, as far as that is known
+
+	Known   bool // the topology has made up its mind about it
+	Up      bool // it has keys
+	Settled bool // all clients agree on that
+	Suspect bool // this client does not use it for now
+	Lost    bool // calls need not wait for it
+}
+
+// A State sums up an owner for people.
+type State uint8
+
+// The states, as redisbackend.State documents them.
+const (
+	Down State = iota
+	Joining
+	Up
+	Suspect
+	Unused
+)
+
+// State sums up the owner.
+func (o *Owner) State() State {
+	switch {
+	case o.Lost || !o.Up && (o.Known || o.Suspect):
+		return Down
+	case o.Suspect:
+		return Suspect
+	case !o.Settled:
+		return Joining
+	}
+	return Up
+}
+
+// NoLease is the LeaseEnd of a table that needs no lease.
+const NoLease time.Duration = math.MaxInt64
+
+// A Table is an immutable answer to where keys go. Calls know no other.
+type Table struct {
+	Router
+	Owners []Owner
+	Nodes  []*link.Node // all servers, with those that own no keys at present
+
+	LeaseEnd time.Duration // until when the table may be used
+	Lapsed   Verdict       // for every key after that
+	Epoch    uint64        // goes into values, beside the stamp
+
+	Rollout bool // clients with another placement may be running
+	Partial bool // some keys have no owner at all
+}
+
+// A Router is the part of a table that differs between topologies.
+type Router interface {
+	// Route returns the way to a key for a call that has begun by now.
+	Route(now time.Duration, k wire.Key) Route
+	// Confirms reports whether a write that was sent by a route, and applied before
+	// now, may be acknowledged.
+	Confirms(now time.Duration, k wire.Key, sent Route) bool
+	// Steady reports whether every key can be written, but for those of suspects.
+	Steady(now time.Duration) bool
+	// Unowned returns the error for a key that has no owner in t.
+	Unowned(t *Table, k wire.Key) error
+
+	// Floor returns the earliest epoch from which an entry with its key's present
+	// stamp counts. Accepts reports whether epoch is at least that, and is quicker.
+	Floor(key string, stamp uint64) (epoch uint64)
+	Accepts(key string, stamp, epoch uint64) bool
+	// Guesses counts the times that an answer was too cautious for lack of knowledge.
+	// A miss while it has moved may hide a value.
+	Guesses() uint64
+
+	// PlacesLike reports whether another router of the same topology is sure to give
+	// every key the same stamp.
+	PlacesLike(other Router) bool
+	// Upholds reports whether all the keys that an earlier router served under a
+	// stamp have stayed with it. Sample is any one of them.
+	Upholds(earlier Router, sample wire.Key, stamp uint64) bool
+}
+
+// Link returns the link to an owner, or nil.
+func (t *Table) Link(owner int) *link.Link {
+	return t.Owners[owner].Node.LinkTo(t.Owners[owner].Server)
+}
+
+// Fenced reports whether the lease has ended, and is not about to be renewed.
+func (t *Table) Fenced(now time.Duration) bool { return now >= t.LeaseEnd && t.Lapsed != Renewing }
+
+// Hopeless reports whether every key is Unreachable.
+func (t *Table) Hopeless(now time.Duration) bool { return now >= t.LeaseEnd && t.Lapsed == Unreachable }
+
+// Troubled reports whether some keys are out of reach, and not merely slow.
+func (t *Table) Troubled(now time.Duration) bool {
+	return t.Fenced(now) || slices.ContainsFunc(t.Owners, func(o Owner) bool { return o.Up && o.Suspect })
+}
+
+// Explain returns the error of a call that could not reach a key. Tried, unless
+// it is nil, is the node of the last attempt, and cause what came of that.
+func (t *Table) Explain(now time.Duration, k wire.Key, tried *link.Node, cause error) error {
+	switch owner := t.Route(now, k).Owner; {
+	case owner < 0:
+		return t.Unowned(t, k)
+	case now >= t.LeaseEnd:
+		return t.NoQuorum()
+	case tried != nil && cause != nil && t.Owners[owner].Fault == nil:
+		return wire.Unavailable(tried.Wrap(cause).Error())
+	default:
+		return t.Owners[owner].Err()
+	}
+}
+
+// Err returns the error of a call that the owner could not serve.
+func (o *Owner) Err() error {
+	return wire.Unavailable(o.Node.Wrap(cmp.Or(o.Fault, wire.ErrSilent)).Error())
+}
+
+// NoQuorum returns the error of a call that found no lease.
+func (t *Table) NoQuorum() error { return t.Blame("too few nodes answer") }
+
+// Blame adds to a problem the fault of some owner.
+func (t *Table) Blame(problem string) error {
+	for _, o := range t.Owners {
+		if o.Fault != nil {
+			return wire.Unavailable(problem + "; " + o.Node.Wrap(o.Fault).Error())
+		}
+	}
+	return wire.Unavailable(problem)
+}

@@ -1,0 +1,66 @@
+// Package topology says who owns a key. It knows neither how a value is stored nor
+// what a lost server means to a caller.
+//
+// A [Topology] is one way to decide that: package remap moves a lost node's keys to
+// the survivors, and package pinned keeps each key with its owner. A [Fleet] drives
+// either: it keeps the nodes, has them probed, and publishes the [Table] by which
+// calls find their way.
+package topology
+
+import (
+	"context"
+	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+	"github.com/shardcache/shardcache/strategies"
+)
+
+// A Topology turns what probes find into tables. The methods that take the time
+// run under the fleet's lock, and do no I/O.
+type Topology interface {
+	// Prepare checks a node list, which is first the one given to New. Install puts
+	// it in force, or refuses it in the light of what Connect has found.
+	Prepare(list List) (install func(now time.Duration) error, err error)
+	// Connect tries out a node that SetNodes is about to add.
+	Connect(ctx context.Context, n *link.Node) error
+	// Probe checks a node, thoroughly if it is doubted. Record notes the outcome,
+	// unless the node has been removed meanwhile, and returns the node's fault.
+	Probe(ctx context.Context, n *link.Node, doubted bool) (record func(now time.Duration) error)
+
+	// Join is called once, when the first probes have found nothing set up wrongly.
+	// Until then the topology must leave no trace on the servers.
+	Join(now time.Duration)
+	// Step lets time pass, and acts on the probes that have been recorded.
+	Step(now time.Duration)
+	// Table returns where keys go now, and whether waiting calls should look again.
+	Table(now time.Duration) (_ *Table, changed bool)
+
+	// Unanswered hears that a value was sent by a route and got no answer, so that it
+	// may land at any time. It reports whether the write may be sent again under the
+	// same stamp, because the first cannot land after that.
+	Unanswered(n *link.Node, sent Route) (mayRepeat bool)
+	// CheckOwner fails if an owner of an earlier table, to which l leads, no longer
+	// has all the keys that it had there.
+	CheckOwner(ctx context.Context, earlier *Table, owner int, l *link.Link) error
+}
+
+// A Voider is a topology that can turn values into misses without reaching their
+// server, by moving on to new stamps. Cache semantics need one.
+type Voider interface {
+	// Void voids what an owner of t holds, or what all do if owner is negative.
+	Void(t *Table, owner int)
+}
+
+// A Layout is a node list as it was configured.
+type Layout struct {
+	Members   []strategies.Node
+	Endpoints [][]wire.Endpoint // of each member, its URL first
+}
+
+// A List is a layout with a node for each endpoint.
+type List struct {
+	Members []strategies.Node
+	Servers [][]*link.Node // of each member
+	Fresh   []*link.Node   // those that the present list lacks
+}

@@ -1,0 +1,68 @@
+package wire
+
+import (
+	"context"
+	"crypto/sha1"
+	"encoding/hex"
+	"fmt"
+
+	"github.com/redis/rueidis"
+)
+
+// The commands that the backend needs, in the form of ACL rules. Only local tiers
+// need TrackingCommands.
+const (
+	RequiredCommands = "+info +select +time +eval +evalsha +get +getrange +persist +mget +pttl +pexpireat +set +del +scan"
+	TrackingCommands = "+client|tracking"
+	ClusterCommands  = "+asking +cluster|slots +cluster|nodes"
+)
+
+// CheckCommands tries the commands that every cache needs on a key that never
+// exists, and then more. It returns the first error that is not tolerated.
+func (c *Conn) CheckCommands(ctx context.Context, absent string, tolerated func(error) bool, more ...rueidis.Completed) error {
+	if c.Kind == Proxy {
+		return nil // its errors are those of one of its servers
+	}
+	commands := append([]rueidis.Completed{
+		c.Command("GET", absent),
+		c.Command("MGET", absent),
+		c.Command("PTTL", absent),
+		c.Command("PERSIST", absent),
+		c.Command("SET", absent, "", "XX"),
+		c.Command("DEL", absent),
+		c.Command("EVAL", "return 0", "1", absent),
+	}, more...)
+	if c.Kind == Cluster {
+		commands = append(commands, c.Command("ASKING"), c.Command("CLUSTER", "SLOTS"))
+	}
+	for _, reply := range c.Client.DoMulti(ctx, commands...) {
+		if err := reply.Error(); err != nil && !rueidis.IsRedisNil(err) && !tolerated(err) {
+			if err = classify(err); IsSetupError(err) && c.Kind == Cluster {
+				return fmt.Errorf("%w, and for a Cluster %s", err, ClusterCommands)
+			}
+			return err
+		}
+	}
+	return nil
+}
+
+// CheckRole returns nil if the server is a primary or a proxy, and [ErrReplica]
+// if it answers as neither.
+func (c *Conn) CheckRole(ctx context.Context) error {
+	ctx, done := c.Within(ctx, ProbeTimeout)
+	defer done()
+	if c.Kind == Proxy {
+		return c.Client.Do(ctx, c.Command("PING")).Error()
+	}
+	info, err := c.Client.Do(ctx, c.Command("INFO", "replication")).ToString()
+	if err == nil && !ParseInfo(info).Primary() {
+		return ErrReplica
+	}
+	return err
+}
+
+// ScriptName returns the name by which EVALSHA knows a script.
+func ScriptName(script string) string {
+	sum := sha1.Sum([]byte(script))
+	return hex.EncodeToString(sum[:])
+}
