@@ -81,7 +81,7 @@ func buildProgram(user shell, version string) shell {
 func installCommand(user shell, version string) {
 	bin := user.t.TempDir()
 	user.in(bin, "GOBIN="+bin).run("go", "install", module+"/cmd/shardcache@"+version)
-	assert.Contains(user.t, user.run(filepath.Join(bin, "shardcache"), "locate", "--nodes", "only-node", "key"), "only-node")
+	assert.Contains(user.t, user.run(filepath.Join(bin, "shardcache"), "locate", "--nodes", "only-node", "--", "key"), "only-node")
 }
 
 func TestUsersCanFetchBuildAndInstall(t *testing.T) {
