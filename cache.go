@@ -1,18 +1,50 @@
+// Package shardcache is a bounded, concurrent cache for any comparable key and
+// any value.
+//
+// [Local] is a map that evicts and expires, for code that never leaves the
+// process. [Cache] is a service's cache layer: calls that take a context and
+// return an error, and read-through loading with [Cache.GetOrLoad]. Its entries are
+// in the same engine, in a fleet of Redis servers (see [Options.Remote] and
+// package redisbackend), or in both. Both types are made from [Options].
+//
+// A read never yields a value older than the last write that returned, nor one
+// that has expired. A cache holds exactly as much as its bound says.
 package shardcache
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"io"
 	"time"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
-	"github.com/shardcache/shardcache/internal/flight"
-	"github.com/shardcache/shardcache/internal/turns"
+	"github.com/shardcache/shardcache/internal/keylock"
+	"github.com/shardcache/shardcache/internal/load"
+	"github.com/shardcache/shardcache/internal/remote"
+	"github.com/shardcache/shardcache/store"
 )
+
+// ErrClosed is returned by calls on a [Cache] that has been closed, or whose
+// remote store has.
+var ErrClosed = store.ErrClosed
+
+// ErrTooLarge is wrapped by the error for a key or a value that is too large for
+// a remote store: see [store.MaxKeySize] and [store.MaxValueSize].
+var ErrTooLarge = store.ErrTooLarge
+
+// ErrKeysApart is wrapped by the error of a [Cache.Update] whose keys lie on
+// different nodes. Keys that share a hash tag, as in "{ann}:cart", never do.
+var ErrKeysApart = store.ErrKeysApart
+
+// ErrNotFound is what a loader returns, or wraps, to say that a key has no value.
+// [Cache.GetOrLoad] passes it on, and remembers it for [Options.NotFoundTTL].
+var ErrNotFound = load.ErrNotFound
+
+// ErrLoadCycle is wrapped by the error that a loader gets if it asks for a key whose
+// load is waiting for that loader.
+var ErrLoadCycle = load.ErrCycle
+
+var errSnapshotOfRemote = errors.New("shardcache: a cache with Options.Remote has no snapshots, as they would miss other processes' writes")
 
 // Cache is the cache layer of a service: the calls of [Local] with contexts,
 // errors, batches and loaders, over entries in the process, in [Options.Remote], or
@@ -21,27 +53,19 @@ import (
 // A context bounds waiting. Data in the process needs none, so it is served
 // whatever the state of the context.
 //
-// A remote write that returns an error may still take effect, and otherwise
-// removes the old value as soon as it can. The exception is a cache with no TTL
-// in a store of bare values (Redis in any mode but Remap). Its entries may exist
-// nowhere else, so the old value stays until a write succeeds.
+// A remote write that returns an error may still take effect. Under cache semantics it
+// otherwise removes the old value as soon as it can. Under store semantics (Redis in
+// Fixed, Cluster or Proxy mode) the old value stays until a write succeeds.
 type Cache[K comparable, V any] struct {
-	// local is never nil. Without a bound it holds no entries, only the seats of loads.
-	local  *Local[K, V]
-	remote *remote[K, V] // nil without Options.Remote
-	tier   *tier[K, V]   // nil unless there is a bound as well
+	// Without a bound, local holds no entries, only the reservations of loads.
+	local   Local[K, V]
+	bounded bool
 	// plain is set if local's own Get is all that a read needs.
-	plain bool
-
-	loadTimeout, notFoundTTL, refreshAfter, staleIfError time.Duration
-	jitter                                               float64
-
-	flights    *flight.Group
-	claims     *xsync.MapOf[claimedKey, seat[K, V]]
-	bids       *xsync.MapOf[string, bid[K, V]] // by the texts of their keys
-	counts     *loadCounts
-	refreshing *atomic.Int32
-	turns      turns.Set // of Updates, by the hashes of their keys
+	plain  bool
+	remote *remote.Cache[K, V] // nil without Options.Remote
+	loads  *load.Group[K, V]
+	// updating is locked by each Update, by the hashes of its keys.
+	updating keylock.Set
 }
 
 // New returns a cache, or an error that names the option at fault. It does no I/O.
@@ -49,82 +73,99 @@ func New[K comparable, V any](options Options[K, V]) (*Cache[K, V], error) {
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	local, err := newLocal(&options)
-	if err != nil {
+	c := &Cache[K, V]{bounded: options.bounded(), plain: !options.needsMeta()}
+	if err := c.local.init(&options); err != nil {
 		return nil, err
 	}
-	c := &Cache[K, V]{
-		local:        local,
-		plain:        !options.noted(),
-		loadTimeout:  cmp.Or(options.LoadTimeout, defaultLoadTimeout),
-		notFoundTTL:  options.NotFoundTTL,
-		refreshAfter: options.RefreshAfter,
-		staleIfError: options.StaleIfError,
-		jitter:       options.TTLJitter,
-		counts:       &loadCounts{loads: xsync.NewCounter(), loadTime: xsync.NewCounter()},
-		refreshing:   new(atomic.Int32),
+	var coordinator load.Coordinator[K, V]
+	if options.Remote != nil {
+		config, err := options.remoteConfig()
+		if err != nil {
+			return nil, err
+		}
+		if c.remote, err = remote.New(config, &c.local.entries); err != nil {
+			return nil, fmt.Errorf("shardcache: Options.Remote refuses the cache: %w", err)
+		}
+		coordinator = c.remote
 	}
-	c.flights = flight.NewGroup(local.config.Clock, c.loadTimeout,
-		fmt.Errorf("shardcache: the loader took longer than LoadTimeout (%v): %w", c.loadTimeout, context.DeadlineExceeded))
-	if options.Remote == nil {
-		return c, nil
-	}
-	if c.remote, err = newRemote(&options, local); err != nil {
-		return nil, err
-	}
-	c.claims, c.bids = xsync.NewMapOf[claimedKey, seat[K, V]](), xsync.NewMapOf[string, bid[K, V]]()
-	if options.bounded() {
-		c.tier = &tier[K, V]{local: local, keyCodec: c.remote.keyCodec}
-		c.tier.stop = sync.OnceFunc(c.remote.namespace.Watch(c.tier))
-	}
+	c.loads = load.NewGroup(options.loadConfig(), &c.local.entries, coordinator)
 	return c, nil
 }
 
-// Get returns the value for key. A key that is absent or expired is a miss, not
-// an error. So is a remote value that does not decode or is out of reach, unless
-// the store keeps bare values, as Redis does in every mode but Remap.
-func (c *Cache[K, V]) Get(ctx context.Context, key K) (V, bool, error) {
-	if !c.plain {
-		return c.get(ctx, key)
+// Get returns the value for key. A key that is absent or expired is a miss, not an error.
+// Under cache semantics, so is a remote value that does not decode or is out of reach.
+func (c *Cache[K, V]) Get(ctx context.Context, key K) (value V, found bool, err error) {
+	if c.plain {
+		if value, found = c.local.entries.Get(key); found {
+			return value, true, nil
+		}
+	} else if c.bounded {
+		if value, meta, _, found := c.local.entries.Lookup(key); found {
+			return value, !meta.IsAbsent(), nil
+		}
 	}
-	value, found := c.local.Get(key)
-	if found {
-		return value, true, nil
+	if c.remote != nil {
+		return c.remote.Get(ctx, key)
 	}
-	return value, false, c.local.errIfClosed()
+	return value, false, c.local.entries.Err()
 }
 
-// remoteOnly reports whether the process keeps no entries.
-func (c *Cache[K, V]) remoteOnly() bool { return c.remote != nil && c.tier == nil }
+// GetWithTTL is Get that also tells how long the entry has left, as [Local.GetWithTTL]
+// does. With Remote it always asks the store. If that cannot tell, the error wraps
+// [errors.ErrUnsupported].
+func (c *Cache[K, V]) GetWithTTL(ctx context.Context, key K) (value V, ttl time.Duration, found bool, err error) {
+	if c.remote != nil {
+		return c.remote.GetWithTTL(ctx, key)
+	}
+	if value, ttl, found = c.local.GetWithTTL(key); found {
+		return value, ttl, true, nil
+	}
+	return value, 0, false, c.local.entries.Err()
+}
 
-func (c *Cache[K, V]) get(ctx context.Context, key K) (V, bool, error) {
-	if c.remoteOnly() {
-		return c.remote.get(ctx, key)
+// GetOrLoad returns the value for key, calling loader if the cache has none.
+// Calls for one key share a load, also across the processes that use one Remote.
+//
+// The loader runs on a goroutine of its own, with the values of the first caller's
+// context but a life of [Options.LoadTimeout]. A caller whose context ends only stops
+// waiting. Up to 256 loads go on with no caller left; beyond that, a load is cancelled
+// when its last caller leaves.
+//
+// The loader returns [ErrNotFound] to say that there is no such key. Other errors, and
+// panics, go to all who shared the load and are not cached. So does an ErrNotFound that
+// is joined to another error, as by [errors.Join].
+//
+// A loader may call this or any other cache, and must pass on the context that it was
+// given. That is how a cycle of loads gets [ErrLoadCycle] in place of a long wait.
+//
+// A Set, Delete or Clear during a load wins: the load's callers get its value,
+// but that is not stored, and later calls do not join the load. If Remote cannot
+// be reached, or holds a value that does not decode, the loader answers.
+func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, loader func(context.Context, K) (V, error)) (V, error) {
+	if c.plain {
+		if value, found := c.local.entries.Get(key); found {
+			return value, nil
+		}
+	} else if c.bounded {
+		if value, meta, now, found := c.local.entries.Lookup(key); found {
+			if meta.Due(now) && c.loads.TakeRefresh(meta, now) {
+				c.loads.Refresh(ctx, []K{key}, load.Loader[K, V]{One: loader})
+			}
+			return value, load.ErrOf(meta)
+		}
 	}
-	value, note, found := c.lookup(key)
-	switch {
-	case found:
-		return value, errOf(note) == nil, nil
-	case c.remote == nil:
-		return value, false, c.local.errIfClosed()
-	}
-	requests := []request[K, V]{{key: key, err: errOpen}}
-	c.readThrough(ctx, requests)
-	if r := &requests[0]; !r.absent() {
-		return r.value, r.err == nil, r.err
-	}
-	return value, false, nil
+	return c.loads.One(ctx, key, loader)
 }
 
 // Set stores value under key, with the TTL from [Options]. If the value cannot be
-// stored, the error says why, and the key's old value is removed all the same,
-// with the exception that [Cache] describes.
+// stored, the error says why. The key's old value is removed all the same, except
+// under store semantics.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
+	ttl := c.local.entries.TTLOf(key, &value)
 	if c.remote != nil {
-		defer c.forget(key)
-		return c.remote.set(ctx, key, value, c.local.ttlOf(key, &value))
+		return c.remote.Set(ctx, key, value, ttl)
 	}
-	return c.local.set(key, &value, c.local.ttlOf(key, &value))
+	return c.local.entries.Set(key, &value, ttl)
 }
 
 // SetWithTTL is Set with a TTL for this entry alone. A TTL of zero or less has
@@ -132,36 +173,54 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 // store may put a limit on it.
 func (c *Cache[K, V]) SetWithTTL(ctx context.Context, key K, value V, ttl time.Duration) error {
 	if c.remote != nil {
-		defer c.forget(key)
-		return c.remote.set(ctx, key, value, ttl)
+		return c.remote.Set(ctx, key, value, ttl)
 	}
-	return c.local.set(key, &value, ttl)
+	return c.local.entries.Set(key, &value, ttl)
 }
 
 // Delete removes key, whether or not it is present.
 func (c *Cache[K, V]) Delete(ctx context.Context, key K) error {
 	if c.remote != nil {
-		defer c.forget(key)
-		return c.remote.delete(ctx, key)
+		return c.remote.Delete(ctx, key)
 	}
 	c.local.Delete(key)
-	return c.local.errIfClosed()
+	return c.local.entries.Err()
 }
 
 // Clear removes every entry that was stored before the call. In a remote store
 // those are the entries under [Options.Name], whichever process wrote them.
 func (c *Cache[K, V]) Clear(ctx context.Context) error {
 	if c.remote != nil {
-		defer c.local.Clear()
-		return c.remote.clear(ctx)
+		return c.remote.Clear(ctx)
 	}
 	c.local.Clear()
-	return c.local.errIfClosed()
+	return c.local.entries.Err()
 }
 
-// forget follows a remote write, whatever came of it. It drops the key's copy,
-// and unseats any load that is going on without the remote store.
-func (c *Cache[K, V]) forget(key K) { c.local.Delete(key) }
+// Resize is [Local.Resize] for the entries in the process. The cache must have a bound.
+func (c *Cache[K, V]) Resize(bound int64) error {
+	if !c.bounded {
+		return errors.New("shardcache: cannot resize a cache that has neither MaxEntries nor MaxWeight")
+	}
+	return c.local.Resize(bound)
+}
+
+// SaveTo is [Local.SaveTo], for a cache without Remote.
+func (c *Cache[K, V]) SaveTo(w io.Writer) error {
+	if c.remote != nil {
+		return errSnapshotOfRemote
+	}
+	return c.local.SaveTo(w)
+}
+
+// LoadFrom is [Local.LoadFrom], for a cache without Remote. Under RefreshAfter,
+// the entries are due at once.
+func (c *Cache[K, V]) LoadFrom(r io.Reader) error {
+	if c.remote != nil {
+		return errSnapshotOfRemote
+	}
+	return c.local.LoadFrom(r)
+}
 
 // Close releases the cache as [Local.Close] does, and cancels its loaders without
 // waiting for them. Calls that wait for a loader, and later ones, return
@@ -169,16 +228,9 @@ func (c *Cache[K, V]) forget(key K) { c.local.Delete(key) }
 // with a local tier in memory until it is closed.
 func (c *Cache[K, V]) Close() error {
 	err := c.local.Close()
-	if c.tier != nil {
-		c.tier.stop()
+	if c.remote != nil {
+		c.remote.Close()
 	}
-	c.flights.Close(ErrClosed)
+	c.loads.Close()
 	return err
-}
-
-func (l *Local[K, V]) errIfClosed() error {
-	if l.closed.Load() {
-		return ErrClosed
-	}
-	return nil
 }

@@ -3,113 +3,42 @@ package shardcache_test
 import (
 	"context"
 	"fmt"
-	"log/slog"
+	"math"
+	"runtime"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/goleak"
 
 	"github.com/shardcache/shardcache"
-	"github.com/shardcache/shardcache/internal/testkit/redistest"
-	"github.com/shardcache/shardcache/redisbackend"
-	"github.com/shardcache/shardcache/store"
-	"github.com/shardcache/shardcache/store/storetest"
+	"github.com/shardcache/shardcache/internal/testkit/cachetest"
 	"github.com/shardcache/shardcache/strategies"
 )
 
-type user struct {
-	Name string
-	Age  int
-}
+type (
+	intOptions  = shardcache.Options[int, int]
+	user        = cachetest.User
+	userOptions = shardcache.Options[string, user]
+)
 
-type userOptions = shardcache.Options[string, user]
-
-// configurations are the ways to set up a Cache, all of which must behave alike.
-var configurations = map[string]func(t *testing.T) userOptions{
-	"count":     func(*testing.T) userOptions { return userOptions{MaxEntries: 100_000} },
-	"one shard": func(*testing.T) userOptions { return userOptions{MaxEntries: 100_000, Shards: 1} },
-	"weight": func(*testing.T) userOptions {
-		return userOptions{MaxWeight: 1 << 20, Weigher: func(_ string, u user) int64 { return int64(len(u.Name)) }}
-	},
-	"ttl": func(*testing.T) userOptions {
-		return userOptions{MaxEntries: 100_000, TTL: time.Hour, IdleTTL: time.Minute}
-	},
-	"strategy": func(*testing.T) userOptions {
-		return userOptions{MaxEntries: 100_000, Shards: 5, Strategy: strategies.Rendezvous()}
-	},
-	"remote in memory": func(*testing.T) userOptions {
-		return userOptions{Remote: storetest.NewMemory(), Codec: store.JSON[user]()}
-	},
-	"two tiers in memory": func(*testing.T) userOptions {
-		return userOptions{Remote: storetest.NewMemory(), MaxEntries: 500}
-	},
-	"loading options": func(*testing.T) userOptions {
-		return userOptions{MaxEntries: 100_000, TTL: time.Hour, TTLJitter: 0.1, RefreshAfter: time.Minute, StaleIfError: time.Hour}
-	},
-	"redis": func(t *testing.T) userOptions {
-		return userOptions{Remote: redistest.Steady(startBackend(t, redistest.StartMany(t, 3))), Name: "users", TTL: time.Hour}
-	},
-	"fixed": func(t *testing.T) userOptions {
-		return userOptions{Remote: startBackendIn(t, redisbackend.Fixed, redistest.StartMany(t, 2)), Name: "users"}
-	},
-	"two tiers, fixed": func(t *testing.T) userOptions {
-		return userOptions{Remote: startBackendIn(t, redisbackend.Fixed, redistest.StartMany(t, 2)), Name: "users", TTL: time.Hour, MaxEntries: 500}
-	},
-}
-
-// startBackend returns a backend over the servers, which is closed with the test.
-func startBackend(t *testing.T, servers []*redistest.Server) *redisbackend.Backend {
-	t.Helper()
-	return startBackendIn(t, redisbackend.Remap, servers)
-}
-
-func startBackendIn(t *testing.T, mode redisbackend.Mode, servers []*redistest.Server) *redisbackend.Backend {
-	t.Helper()
-	var nodes []redisbackend.Node
-	for _, server := range servers {
-		nodes = append(nodes, redisbackend.Node{URL: server.URL()})
-	}
-	backend, err := redisbackend.New(t.Context(), redisbackend.Options{Nodes: nodes, Mode: mode, Logger: slog.New(slog.DiscardHandler)})
-	require.NoError(t, err)
-	t.Cleanup(func() { assert.NoError(t, backend.Close()) })
-	return backend
-}
-
-func forEachConfiguration(t *testing.T, test func(t *testing.T, c *shardcache.Cache[string, user])) {
-	for name, options := range configurations {
-		t.Run(name, func(t *testing.T) {
-			c, err := shardcache.New(options(t))
-			require.NoError(t, err)
-			defer c.Close()
-			test(t, c)
-		})
-	}
-}
-
-func assertHit(t *testing.T, c *shardcache.Cache[string, user], key string, want user) {
-	t.Helper()
-	got, found, err := c.Get(t.Context(), key)
-	assert.NoError(t, err)
-	assert.True(t, found, "%q is missing", key)
-	assert.Equal(t, want, got)
-}
-
-func assertMiss(t *testing.T, c *shardcache.Cache[string, user], key string) {
-	t.Helper()
-	got, found, err := c.Get(t.Context(), key)
-	assert.NoError(t, err)
-	assert.False(t, found, "%q is present", key)
-	assert.Zero(t, got)
-}
+var (
+	weighByValue         = cachetest.WeighByValue
+	parseStrategy        = cachetest.ParseStrategy
+	forEachConfiguration = cachetest.ForEachConfiguration
+	assertHit            = cachetest.AssertHit
+	assertMiss           = cachetest.AssertMiss
+	everyCall            = cachetest.EveryCall
+)
 
 func TestCacheWriteIsVisibleWhenItReturns(t *testing.T) {
 	forEachConfiguration(t, func(t *testing.T, c *shardcache.Cache[string, user]) {
 		for i := range 200 {
 			key := fmt.Sprint("key", i%50)
-			require.NoError(t, c.Set(t.Context(), key, user{"ann", i}))
-			assertHit(t, c, key, user{"ann", i})
+			require.NoError(t, c.Set(t.Context(), key, user{Name: "ann", Age: i}))
+			assertHit(t, c, key, user{Name: "ann", Age: i})
 			if i%3 == 0 {
 				require.NoError(t, c.Delete(t.Context(), key))
 				assertMiss(t, c, key)
@@ -129,7 +58,7 @@ func TestCacheKeepsZeroKeysAndValues(t *testing.T) {
 
 func TestCacheTTLPerEntry(t *testing.T) {
 	forEachConfiguration(t, func(t *testing.T, c *shardcache.Cache[string, user]) {
-		ann := user{"ann", 30}
+		ann := user{Name: "ann", Age: 30}
 		for _, spent := range []time.Duration{0, -time.Second} {
 			require.NoError(t, c.SetWithTTL(t.Context(), "k", ann, shardcache.NoExpiry))
 			assertHit(t, c, "k", ann)
@@ -150,10 +79,10 @@ func TestCacheBatchEqualsItsSingleCalls(t *testing.T) {
 		var keys []string
 		for i := range 1000 {
 			keys = append(keys, fmt.Sprint("key", i))
-			entries[keys[i]] = user{"ann", i}
+			entries[keys[i]] = user{Name: "ann", Age: i}
 		}
 		require.NoError(t, c.SetMany(t.Context(), entries))
-		assertHit(t, c, "key999", user{"ann", 999})
+		assertHit(t, c, "key999", user{Name: "ann", Age: 999})
 
 		require.NoError(t, c.DeleteMany(t.Context(), keys[:400]))
 		for _, key := range keys[:400] {
@@ -196,20 +125,6 @@ func TestCacheCountsHitsAndMisses(t *testing.T) {
 	})
 }
 
-// everyCall makes each call that can fail, and returns their errors.
-func everyCall(ctx context.Context, c *shardcache.Cache[string, user], key string) []error {
-	_, _, getErr := c.Get(ctx, key)
-	_, getManyErr := c.GetMany(ctx, []string{key})
-	_, loadErr := c.GetOrLoad(ctx, key, func(context.Context, string) (user, error) { return user{}, nil })
-	_, loadManyErr := c.GetOrLoadMany(ctx, []string{"absent"}, func(context.Context, []string) (map[string]user, error) { return nil, nil })
-	return []error{
-		getErr, getManyErr, loadErr, loadManyErr,
-		c.Update(ctx, []string{key}, func(tx *userTx) error { tx.Set(key, user{}); return nil }),
-		c.Delete(ctx, key), c.DeleteMany(ctx, []string{key}), c.Clear(ctx),
-		c.SetWithTTL(ctx, key, user{}, time.Minute), c.SetMany(ctx, map[string]user{key: {}}), c.Set(ctx, key, user{}),
-	}
-}
-
 func TestCacheCloseIsSafeBesideAnyCall(t *testing.T) {
 	forEachConfiguration(t, func(t *testing.T, c *shardcache.Cache[string, user]) {
 		var callers sync.WaitGroup
@@ -250,4 +165,70 @@ func TestCacheRefusesAnEntryOverMaxWeight(t *testing.T) {
 	assert.Equal(t, []string{"heavy"}, failed.Keys)
 	assert.ErrorContains(t, failed, "MaxWeight")
 	assertHit(t, c, "light", user{Age: 1})
+}
+
+func TestNoGoroutineOutlivesClose(t *testing.T) {
+	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	forEachConfiguration(t, func(t *testing.T, c *shardcache.Cache[string, user]) {
+		for _, err := range everyCall(t.Context(), c, "k") {
+			require.NoError(t, err)
+		}
+		loading := make(chan struct{})
+		var caller sync.WaitGroup
+		caller.Go(func() {
+			_, err := c.GetOrLoad(context.Background(), "slow", func(ctx context.Context, _ string) (user, error) {
+				close(loading)
+				<-ctx.Done()
+				return user{}, ctx.Err()
+			})
+			assert.ErrorIs(t, err, shardcache.ErrClosed)
+		})
+		<-loading
+		require.NoError(t, c.Close())
+		caller.Wait()
+	})
+}
+
+func TestBadOptionsNameTheField(t *testing.T) {
+	for want, options := range map[string]intOptions{
+		"MaxEntries or MaxWeight":   {},
+		"MaxEntries is negative":    {MaxEntries: -1},
+		"MaxWeight is negative":     {MaxWeight: -1},
+		"MaxEntries and MaxWeight":  {MaxEntries: 1, MaxWeight: 1, Weigher: weighByValue},
+		"MaxWeight needs a Weigher": {MaxWeight: 1},
+		"Weigher needs MaxWeight":   {MaxEntries: 1, Weigher: weighByValue},
+		"Options.TTL is negative":   {MaxEntries: 1, TTL: -1},
+		"TTL and TTLFunc":           {MaxEntries: 1, TTL: 1, TTLFunc: func(int, int) time.Duration { return 1 }},
+		"IdleTTL is negative":       {MaxEntries: 1, IdleTTL: -1},
+		"Shards is -1":              {MaxEntries: 1, Shards: -1},
+		"Shards is 5000":            {MaxEntries: 1, Shards: 5000},
+		"TTLJitter is 1":            {MaxEntries: 1, TTL: 1, TTLJitter: 1},
+		"TTLJitter is NaN":          {MaxEntries: 1, TTL: 1, TTLJitter: math.NaN()},
+		"TTLJitter has no use":      {MaxEntries: 1, TTLJitter: 0.1},
+		"LoadTimeout":               {MaxEntries: 1, LoadTimeout: -1},
+		"NotFoundTTL":               {MaxEntries: 1, NotFoundTTL: -1},
+		"RefreshAfter":              {MaxEntries: 1, TTL: 5, RefreshAfter: 5},
+		"StaleIfError":              {MaxEntries: 1, StaleIfError: 5},
+		"Strategy":                  {MaxEntries: 1, Shards: 4096, Strategy: parseStrategy(t, "presharded")},
+	} {
+		_, err := shardcache.NewLocal(options)
+		assert.ErrorContains(t, err, want)
+		_, err = shardcache.New(options)
+		assert.ErrorContains(t, err, want)
+	}
+
+	_, err := shardcache.NewLocal(intOptions{MaxEntries: 1, NotFoundTTL: 1})
+	assert.ErrorContains(t, err, "NotFoundTTL needs New")
+	_, err = shardcache.New(shardcache.Options[*int, int]{MaxEntries: 1, Strategy: strategies.Rendezvous()})
+	assert.ErrorContains(t, err, "KeyCodec")
+}
+
+func TestShardCountFollowsProcessorsAndCapacity(t *testing.T) {
+	defer runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	for _, c := range []struct{ processors, entries, shards int }{
+		{2, 100, 1}, {2, 1100, 4}, {2, math.MaxInt, 16}, {64, 10_000, 32}, {64, math.MaxInt, 128},
+	} {
+		runtime.GOMAXPROCS(c.processors)
+		assert.Len(t, cachetest.NewLocal(t, intOptions{MaxEntries: c.entries}).Stats().Shards, c.shards, "%+v", c)
+	}
 }

@@ -1,11 +1,10 @@
 package shardcache
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
-	"math/rand/v2"
 	"reflect"
-	"runtime"
 	"time"
 
 	"github.com/shardcache/shardcache/store"
@@ -15,24 +14,10 @@ import (
 // NoExpiry is the TTL of an entry that never expires.
 const NoExpiry = store.NoExpiry
 
-const (
-	defaultLoadTimeout = 30 * time.Second
-
-	maxShards = 4096
-
-	// Only inserts and removals lock a shard. Eight for each processor make
-	// collisions rare; more than 128 would make an empty cache large.
-	shardsPerProcessor = 8
-	maxDefaultShards   = 128
-	// minShardEntries keeps shards large enough for the eviction policy to learn from.
-	minShardEntries = 256
-	// assumedWeight turns MaxWeight into a guess at the number of entries.
-	assumedWeight = 256
-)
-
 // Options configures a [Local] or a [Cache]. A bound, Remote or both are
 // required, and the rest have useful zero values. An option that would have no
-// effect is an error.
+// effect is an error. Name and StaleIfOffline are allowed without Remote, so that one
+// Options value serves a test or a short-lived process too.
 type Options[K comparable, V any] struct {
 	// MaxEntries bounds the cache by count. It holds this many entries before it
 	// evicts one. Memory follows the entries, not the bound.
@@ -78,9 +63,25 @@ type Options[K comparable, V any] struct {
 	// RefreshAfter makes a hit of GetOrLoad or GetOrLoadMany reload an entry of
 	// this age in the background, while hits go on. Zero means never.
 	RefreshAfter time.Duration
-	// StaleIfError lets GetOrLoad and GetOrLoadMany answer with a value that expired
-	// less than this long ago, if the loader fails. Zero means never.
+	// MaxLoads bounds the calls of loaders that run at once, refreshes included. Other
+	// callers take a stale value if they have one, or wait for as long as their contexts
+	// allow. A loader that calls the cache with its own context lends its place to the
+	// load that it waits for. A loader keeps its place until it returns, even after
+	// LoadTimeout. Zero means no limit.
+	MaxLoads int
+
+	// StaleIfError lets GetOrLoad and GetOrLoadMany answer with a value that expired less
+	// than this long ago, if the loader fails or the caller's deadline is near. After a
+	// failure they answer so without a load for up to half a second, which doubles with
+	// each further failure up to 8 seconds. Zero means never.
 	StaleIfError time.Duration
+	// StaleIfSlow is the longest that a caller waits for a loader when StaleIfError has a
+	// value at hand. The load goes on. Zero leaves it to the caller's deadline.
+	StaleIfSlow time.Duration
+	// StaleIfOffline lets local copies go on answering for this long while Remote is out
+	// of reach, within their TTLs. They miss other processes' writes meanwhile, but not this
+	// one's. They are dropped when Remote is back. Zero means under a second.
+	StaleIfOffline time.Duration
 
 	// Shards is the number of local shards, up to 4,096. Zero chooses it from
 	// GOMAXPROCS and the bound.
@@ -95,7 +96,8 @@ type Options[K comparable, V any] struct {
 	// OnRemove is called once for each value that leaves the cache, after it has
 	// left and under no lock, so it may call the cache. It runs on the goroutine
 	// that caused the removal, or in the background after an expiry; calls may
-	// overlap and come out of order. A panic in it is logged.
+	// overlap and come out of order. A panic in it is logged. Expired entries are
+	// reclaimed without waiting for it, until 65,536 calls are outstanding.
 	//
 	// With Remote it is called for local copies. Those that a write drops are
 	// reported in the background, one at a time, and while 1,024 or more wait for
@@ -105,76 +107,74 @@ type Options[K comparable, V any] struct {
 	Logger *slog.Logger
 }
 
-func (o *Options[K, V]) bounded() bool { return o.MaxEntries > 0 || o.MaxWeight > 0 }
-
-// noted reports whether entries in the process can have a table.Note.
-func (o *Options[K, V]) noted() bool {
-	return o.Remote != nil || o.NotFoundTTL > 0 || o.RefreshAfter > 0
+// A rule is one way for options to be wrong. Its problem starts with the name of a field.
+type rule struct {
+	broken  bool
+	problem string
 }
 
-// ttlFunc returns what gives an entry its TTL, or nil if that is always defaultTTL.
-func (o *Options[K, V]) ttlFunc() func(K, V) time.Duration {
-	ttlFunc, ttl, jitter := o.TTLFunc, o.defaultTTL(), o.TTLJitter
-	switch {
-	case jitter == 0:
-		return ttlFunc
-	case ttlFunc == nil:
-		return func(K, V) time.Duration { return shorten(ttl, jitter) }
+func firstBroken(rules ...rule) error {
+	for _, r := range rules {
+		if r.broken {
+			return errors.New("shardcache: Options." + r.problem)
+		}
 	}
-	return func(key K, value V) time.Duration { return shorten(ttlFunc(key, value), jitter) }
+	return nil
 }
 
-// shorten takes a random share of a TTL off it, up to jitter.
-func shorten(ttl time.Duration, jitter float64) time.Duration {
-	if ttl <= 0 || ttl == NoExpiry {
-		return ttl
+func (o *Options[K, V]) validateForLocal() error {
+	const noLoads = " needs New; a Local has no loaders"
+	if err := firstBroken(
+		rule{o.Remote != nil, "Remote needs New; a Local never leaves the process"},
+		rule{o.LoadTimeout != 0, "LoadTimeout" + noLoads},
+		rule{o.NotFoundTTL != 0, "NotFoundTTL" + noLoads},
+		rule{o.RefreshAfter != 0, "RefreshAfter" + noLoads},
+		rule{o.StaleIfError != 0, "StaleIfError" + noLoads},
+		rule{o.StaleIfSlow != 0, "StaleIfSlow" + noLoads},
+		rule{o.MaxLoads != 0, "MaxLoads" + noLoads},
+	); err != nil {
+		return err
 	}
-	return ttl - time.Duration(float64(ttl)*jitter*rand.Float64())
+	return o.validate()
 }
 
-func (o *Options[K, V]) defaultTTL() time.Duration {
-	if o.TTL == 0 {
-		return NoExpiry
-	}
-	return o.TTL
-}
+func (o *Options[K, V]) validate() error {
+	const noTier = " has no use without MaxEntries or MaxWeight, as it applies to entries in the process"
+	remote, bounded := o.Remote != nil, o.bounded()
+	expires := o.expires()
+	remoteValue := reflect.ValueOf(o.Remote)
+	return firstBroken(
+		rule{o.MaxEntries < 0, fmt.Sprintf("MaxEntries is negative (%d)", o.MaxEntries)},
+		rule{o.MaxWeight < 0, fmt.Sprintf("MaxWeight is negative (%d)", o.MaxWeight)},
+		rule{o.MaxEntries > 0 && o.MaxWeight > 0, "MaxEntries and MaxWeight are both set; choose one bound"},
+		rule{o.MaxWeight > 0 && o.Weigher == nil, "MaxWeight needs a Weigher"},
+		rule{o.MaxWeight == 0 && o.Weigher != nil, "Weigher needs MaxWeight"},
+		rule{!bounded && !remote, "MaxEntries or MaxWeight must be set, as a cache without Remote needs a bound"},
+		rule{o.Shards < 0 || o.Shards > maxShards,
+			fmt.Sprintf("Shards is %d; it must be from 1 to %d, or zero for the default", o.Shards, maxShards)},
 
-func (o *Options[K, V]) keyCodec() (store.KeyCodec[K], error) {
-	if o.KeyCodec != nil {
-		return o.KeyCodec, nil
-	}
-	codec, err := store.DefaultKeyCodec[K]()
-	if err != nil {
-		return nil, fmt.Errorf("shardcache: Options.KeyCodec is required: %w", err)
-	}
-	return codec, nil
-}
+		rule{o.TTL < 0, fmt.Sprintf("TTL is negative (%v); zero means no expiry", o.TTL)},
+		rule{o.TTL > 0 && o.TTLFunc != nil, "TTL and TTLFunc are both set; let TTLFunc return the default"},
+		rule{o.IdleTTL < 0, fmt.Sprintf("IdleTTL is negative (%v); zero means none", o.IdleTTL)},
+		rule{!(o.TTLJitter >= 0 && o.TTLJitter < 1), fmt.Sprintf("TTLJitter is %v; it must be at least 0 and less than 1", o.TTLJitter)},
+		rule{o.TTLJitter > 0 && !expires && o.NotFoundTTL == 0, "TTLJitter has no use without TTL, TTLFunc or NotFoundTTL"},
 
-// keysAreTheirOwnText reports whether K is string, under the default key codec.
-func (o *Options[K, V]) keysAreTheirOwnText() bool {
-	return o.KeyCodec == nil && reflect.TypeFor[K]() == reflect.TypeFor[string]()
-}
+		rule{o.LoadTimeout < 0, fmt.Sprintf("LoadTimeout is negative (%v)", o.LoadTimeout)},
+		rule{o.NotFoundTTL < 0, fmt.Sprintf("NotFoundTTL is negative (%v)", o.NotFoundTTL)},
+		rule{o.RefreshAfter < 0, fmt.Sprintf("RefreshAfter is negative (%v)", o.RefreshAfter)},
+		rule{o.RefreshAfter >= o.defaultTTL(), "RefreshAfter is not less than TTL, so entries would expire first"},
+		rule{o.StaleIfError < 0, fmt.Sprintf("StaleIfError is negative (%v)", o.StaleIfError)},
+		rule{o.StaleIfError > 0 && !expires && (remote || o.IdleTTL == 0), "StaleIfError has no use without TTL or TTLFunc"},
+		rule{o.StaleIfSlow < 0, fmt.Sprintf("StaleIfSlow is negative (%v)", o.StaleIfSlow)},
+		rule{o.StaleIfSlow > 0 && o.StaleIfError == 0, "StaleIfSlow needs StaleIfError, which keeps the stale values"},
+		rule{o.MaxLoads < 0, fmt.Sprintf("MaxLoads is negative (%d); zero means no limit", o.MaxLoads)},
 
-func (o *Options[K, V]) codec() (store.Codec[V], error) {
-	if o.Codec != nil {
-		return o.Codec, nil
-	}
-	codec, err := store.DefaultCodec[V]()
-	if err != nil {
-		return nil, fmt.Errorf("shardcache: change the value type or set Options.Codec: %w", err)
-	}
-	return codec, nil
-}
-
-func (o *Options[K, V]) shardCount() int {
-	if o.Shards > 0 {
-		return o.Shards
-	}
-	entries := max(int64(o.MaxEntries), o.MaxWeight/assumedWeight)
-	wanted := min(shardsPerProcessor*runtime.GOMAXPROCS(0), maxDefaultShards)
-	shards := 1
-	for shards < wanted && (!o.bounded() || entries/int64(2*shards) >= minShardEntries) {
-		shards *= 2
-	}
-	return shards
+		rule{remoteValue.Kind() == reflect.Pointer && remoteValue.IsNil(), fmt.Sprintf("Remote is a nil %T", o.Remote)},
+		rule{o.StaleIfOffline < 0, fmt.Sprintf("StaleIfOffline is negative (%v)", o.StaleIfOffline)},
+		rule{!bounded && o.StaleIfOffline != 0, "StaleIfOffline" + noTier},
+		rule{!bounded && o.IdleTTL != 0, "IdleTTL" + noTier},
+		rule{!bounded && o.Shards != 0, "Shards" + noTier},
+		rule{!bounded && o.OnRemove != nil, "OnRemove" + noTier},
+		rule{!bounded && o.Strategy != nil, "Strategy" + noTier + "; give it to the backend to place keys on nodes"},
+	)
 }

@@ -1,16 +1,13 @@
 package shardcache
 
 import (
-	"log/slog"
-	"sync"
-	"sync/atomic"
+	"fmt"
+	"io"
+	"iter"
 	"time"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
-	"github.com/shardcache/shardcache/internal/eviction"
-	"github.com/shardcache/shardcache/internal/expiry"
-	"github.com/shardcache/shardcache/internal/table"
+	"github.com/shardcache/shardcache/internal/engine"
+	"github.com/shardcache/shardcache/internal/snapshot"
 )
 
 // Local is a bounded map for use by many goroutines of one process. Its keys
@@ -19,53 +16,14 @@ import (
 // A write is visible to every goroutine when it returns. Keys are compared with
 // ==. As in a map, a key that holds an interface with an incomparable value
 // causes a panic; a key that is not equal to itself, such as NaN, is never stored.
+//
+// An entry keeps alive all that its key and value point to. A key that is cut from a
+// large string holds the whole string, so pass such a key through [strings.Clone].
 type Local[K comparable, V any] struct {
-	shards       []shard[K, V]
-	router       *router[K] // nil routes by hash
-	config       table.Config[K]
-	hits, misses *xsync.Counter
-	closed       atomic.Bool
-	timed        bool // entries have deadlines by default
-
-	ttl      time.Duration // NoExpiry if there is none
-	ttlFunc  func(K, V) time.Duration
-	weigher  func(K, V) int64
-	onRemove func(K, V, Cause)
-	logger   *slog.Logger
-	janitor  *expiry.Janitor
-	capacity atomic.Int64
-	// snapshotCodecs gives the codecs of the options.
-	snapshotCodecs func() (snapshotCodecs[K, V], error)
-	// refreshAfter, if positive, gives each value a note that says when it is due.
-	refreshAfter time.Duration
-	// grace is how long an expired entry is kept before it is reclaimed.
-	grace time.Duration
-
-	_ [table.CacheLine]byte
-	// room is capacity less the weight of all entries. A writer that takes it below
-	// zero evicts until it no longer is, before it returns. A full cache bounded by
-	// count swaps one entry for another, and so only reads it.
-	room atomic.Int64
-	_    [table.CacheLine]byte
-}
-
-// shard is a table with its own lock and eviction policy.
-type shard[K comparable, V any] struct {
-	table table.Table[K, V]
-
-	// mu guards the fields below, and the table as that describes. It is released
-	// only through Local.unlock. Whoever holds one shard's mu only ever tries another's,
-	// but for an Update, which takes all that it needs in order.
-	mu                     sync.Mutex
-	weight                 int64
-	evictions, expirations uint64
-	balance                balance
-	policy                 eviction.Policy
-	// nextExpiry is Local.reclaimAt, for those who do not hold mu.
-	nextExpiry atomic.Int64
-	seats      seats[K, V]
-	index      int // in Local.shards
-	_          [table.CacheLine - 32]byte
+	entries engine.Map[K, V]
+	// codecs are made only when needed, since a cache that is never saved may have
+	// types that no codec takes.
+	codecs func() (snapshot.Codecs[K, V], error)
 }
 
 // NewLocal returns an empty cache. A Local that is dropped without Close is
@@ -74,166 +32,173 @@ func NewLocal[K comparable, V any](options Options[K, V]) (*Local[K, V], error) 
 	if err := options.validateForLocal(); err != nil {
 		return nil, err
 	}
-	return newLocal(&options)
-}
-
-// newLocal takes valid options. With no bound it makes a Local that stores
-// nothing, and only seats the loads of a remote cache.
-func newLocal[K comparable, V any](options *Options[K, V]) (*Local[K, V], error) {
-	shards := options.shardCount()
-	router, err := newRouter(options, shards)
-	if err != nil {
+	l := new(Local[K, V])
+	if err := l.init(&options); err != nil {
 		return nil, err
-	}
-	l := &Local[K, V]{
-		shards: make([]shard[K, V], shards),
-		router: router,
-		config: table.Config[K]{
-			Hasher:   table.NewHasher[K](),
-			Clock:    expiry.NewClock(),
-			Idle:     options.IdleTTL,
-			Weighted: options.Weigher != nil,
-			Noted:    options.noted(),
-		},
-		hits:           xsync.NewCounter(),
-		misses:         xsync.NewCounter(),
-		ttl:            options.defaultTTL(),
-		timed:          options.defaultTTL() != NoExpiry || options.IdleTTL > 0,
-		ttlFunc:        options.ttlFunc(),
-		weigher:        options.Weigher,
-		onRemove:       options.OnRemove,
-		logger:         options.Logger,
-		snapshotCodecs: options.snapshotCodecs,
-	}
-	if options.Remote == nil { // otherwise the store keeps track of age and grace
-		l.refreshAfter, l.grace = options.RefreshAfter, options.StaleIfError
-	}
-	l.setCapacity(max(int64(options.MaxEntries), options.MaxWeight))
-	l.janitor = newJanitor(l)
-	for i := range l.shards {
-		s := &l.shards[i]
-		s.table.Init(&l.config)
-		s.policy.Init(&s.table, &s.table.Recency)
-		s.nextExpiry.Store(int64(expiry.Never))
-		s.index, s.balance.neighbour = i, int32(i)
 	}
 	return l, nil
 }
 
-// route returns a key's shard and hash.
-func (l *Local[K, V]) route(key K) (*shard[K, V], uint64) {
-	hash := l.config.Hasher.Hash(key)
-	s := &l.shards[table.ShardOf(hash, len(l.shards))]
-	if l.router != nil {
-		s = l.placed(key, hash)
+func (l *Local[K, V]) init(options *Options[K, V]) error {
+	config, err := options.engineConfig()
+	if err != nil {
+		return err
 	}
-	return s, hash
-}
-
-// placed returns the shard that the router gives a key.
-func (l *Local[K, V]) placed(key K, hash uint64) *shard[K, V] {
-	return &l.shards[l.router.shardOf(key, table.ShardOf(hash, len(l.shards)))]
+	l.entries.Init(config)
+	l.codecs = options.codecs
+	return nil
 }
 
 // Get returns the value for key, unless it is absent or has expired. It takes
 // no lock and allocates nothing.
 func (l *Local[K, V]) Get(key K) (value V, found bool) {
-	if l.closed.Load() {
-		return value, false
-	}
-	// This is route with one call fewer in the usual case.
-	hash := l.config.Hasher.Hash(key)
-	s := &l.shards[table.ShardOf(hash, len(l.shards))]
-	if l.router != nil {
-		s = l.placed(key, hash)
-	}
-	// Midway through reading the clock, the processor waits for all earlier work.
-	// Between the hash and the lookup, each of those overlaps one half of it.
-	now := expiry.Unread
-	if l.timed {
-		now = l.config.Clock.Now()
-	}
-	value, found = s.table.Get(key, hash, now)
-	if found {
-		l.hits.Add(1)
-	} else {
-		l.misses.Add(1)
-	}
-	return value, found
+	return l.entries.Get(key)
 }
 
-// getMany is Get for each key. It returns the keys that are missing, if asked to.
-// Keys share readings of the clock and the counting, both of which would keep their
-// cache misses from overlapping.
-func (l *Local[K, V]) getMany(keys []K, listMissing bool) (values map[K]V, missing []K) {
-	const keysPerReading = 64
-	values = make(map[K]V, len(keys))
-	now, hits := expiry.Unread, 0
-	for i, key := range keys {
-		if l.timed && i%keysPerReading == 0 {
-			now = l.config.Clock.Now()
-		}
-		s, hash := l.route(key)
-		if value, found := s.table.Get(key, hash, now); found {
-			values[key] = value
-			hits++
-		} else if listMissing {
-			missing = append(missing, key)
-		}
+// GetWithTTL is Get that also tells how long the entry has left if nothing touches it
+// again, which is [NoExpiry] for one that does not expire.
+func (l *Local[K, V]) GetWithTTL(key K) (value V, ttl time.Duration, found bool) {
+	value, meta, ttl, found := l.entries.LookupWithTTL(key)
+	if meta.IsAbsent() {
+		return value, 0, false
 	}
-	l.hits.Add(int64(hits))
-	if hits < len(keys) {
-		l.misses.Add(int64(len(keys) - hits))
-	}
-	return values, missing
+	return value, ttl, found
 }
 
-// lock takes mu. It is held so briefly that polling for it beats the long
-// pauses of sync.Mutex's own spinning.
-func (s *shard[K, V]) lock() {
-	const polls = 1000
-	for range polls {
-		if s.mu.TryLock() {
-			return
-		}
-	}
-	s.mu.Lock()
+// Set stores value under key, with the TTL from [Options]. An entry heavier than
+// MaxWeight is not stored, and removes the key's old value.
+func (l *Local[K, V]) Set(key K, value V) {
+	_ = l.entries.Set(key, &value, l.entries.TTLOf(key, &value)) // to a Local, refusal is an early eviction
 }
 
-// unlock releases a shard, and does what every change to one calls for.
-func (l *Local[K, V]) unlock(s *shard[K, V]) {
-	if next := l.reclaimAt(s); next != expiry.Time(s.nextExpiry.Load()) {
-		s.nextExpiry.Store(int64(next))
-		l.janitor.Expect(next)
+// SetWithTTL is Set with a TTL for this entry alone. A TTL of zero or less has
+// run out already, so it removes the key; [NoExpiry] never does.
+func (l *Local[K, V]) SetWithTTL(key K, value V, ttl time.Duration) {
+	_ = l.entries.Set(key, &value, ttl)
+}
+
+// Delete removes key, and reports whether it had a value that had not expired.
+func (l *Local[K, V]) Delete(key K) bool {
+	return l.entries.Delete(key)
+}
+
+// Clear removes every entry that was stored before the call. It empties one
+// shard at a time, so writes made during the call may stay.
+func (l *Local[K, V]) Clear() {
+	l.entries.Clear()
+}
+
+// Op is what [Local.Compute] does with a key.
+type Op int
+
+const (
+	// Keep leaves the key as it is, present or not.
+	Keep Op = iota
+	// Store sets the returned value as Set would, with a fresh TTL.
+	Store
+	// Remove deletes the key.
+	Remove
+)
+
+// Compute calls fn once with the key's value, and applies the result with no
+// other write to the key in between. It returns the value that the key has
+// afterwards, and whether it has one. On a closed cache it does not call fn.
+//
+// fn runs under the shard's lock, and so do Weigher and TTLFunc for its result.
+// They should be quick, and may call no method of the cache but Get. Readers do
+// not wait for them. If one of them panics, the key stays as it was.
+func (l *Local[K, V]) Compute(key K, fn func(old V, found bool) (V, Op)) (value V, found bool) {
+	return l.entries.Compute(key, func(old V, found bool) (V, engine.Op) {
+		value, op := fn(old, found)
+		return value, engine.Op(op)
+	})
+}
+
+// All yields the entries in no particular order, without counting as a use of
+// them. An entry that is present throughout is yielded exactly once, with the
+// value that it has at that moment; one that comes or goes meanwhile, at most
+// once. No lock is held during the loop's body, which may call any method.
+func (l *Local[K, V]) All() iter.Seq2[K, V] {
+	return func(yield func(K, V) bool) { l.entries.Visit(0, l.entries.Shards(), yield) }
+}
+
+// Len returns the number of entries. It counts an expired entry until that is
+// reclaimed, which is within about a tenth of a second.
+func (l *Local[K, V]) Len() int {
+	return l.entries.Len()
+}
+
+// Resize changes MaxEntries, or MaxWeight if that is the bound, and evicts what no
+// longer fits before it returns. The number of shards stays as it is.
+func (l *Local[K, V]) Resize(bound int64) error {
+	return l.entries.Resize(bound)
+}
+
+// SaveTo writes a snapshot of the entries, hottest first, encoded by
+// [Options.KeyCodec] and [Options.Codec] within the size limits of package store.
+// The cache stays in use meanwhile, and writes made during the call may be left out.
+func (l *Local[K, V]) SaveTo(w io.Writer) error {
+	codecs, err := l.codecs()
+	if err == nil {
+		err = snapshot.Save(w, &l.entries, codecs)
 	}
-	s.mu.Unlock()
-	if l.closed.Load() {
-		l.discard(s)
+	if err != nil {
+		return fmt.Errorf("shardcache: saving a snapshot: %w", err)
 	}
+	return nil
+}
+
+// LoadFrom adds the entries of a snapshot until the cache is full. Each keeps the TTL
+// that it has left, but gets no more than Set would give it now. LoadFrom evicts nothing,
+// and leaves keys that are present as they are. If the snapshot is damaged, the entries
+// before the damage stay.
+//
+// A snapshot knows nothing of later writes, so load it before the cache is in use.
+func (l *Local[K, V]) LoadFrom(r io.Reader) error {
+	codecs, err := l.codecs()
+	if err == nil {
+		err = snapshot.Restore(r, &l.entries, codecs)
+	}
+	if err != nil {
+		return fmt.Errorf("shardcache: loading a snapshot: %w", err)
+	}
+	return l.entries.Err()
 }
 
 // Close drops all entries, without calling OnRemove; call Clear first if that
 // matters. Afterwards reads miss and writes do nothing. Close may be called at
 // any time and more than once, waits for nothing, and returns nil.
 func (l *Local[K, V]) Close() error {
-	l.closed.Store(true)
-	l.janitor.Stop()
-	for i := range l.shards {
-		l.discard(&l.shards[i])
-	}
+	l.entries.Close()
 	return nil
 }
 
-// discard empties a shard of a closed cache. It must not wait for a Compute, so
-// it leaves a locked shard to the holder, who comes here from unlock.
-func (l *Local[K, V]) discard(s *shard[K, V]) {
-	if s.mu.TryLock() {
-		l.clearLocked(s)
-		s.mu.Unlock()
-	}
-}
+// Cause is why a value left the cache.
+type Cause int
 
-// Generic code is compiled in the user's package, which can inline a function
-// of an internal package only if this package has done so. This instantiation
-// sees to that, and is worth a third of the time of a hit.
-var _ = (*Local[string, int]).Get
+const (
+	// Deleted is removal by Delete, Clear, Compute, or a write that could not be stored.
+	Deleted Cause = iota + 1
+	// Replaced is removal by a new value for the same key.
+	Replaced
+	// Expired is the cause for any value whose TTL had run out, whatever removed it.
+	Expired
+	// Evicted is removal to keep within the bound. It is also given to a new
+	// value that is heavier than MaxWeight.
+	Evicted
+)
+
+// String returns the cause's name in lower case.
+func (c Cause) String() string {
+	switch c {
+	case Deleted:
+		return "deleted"
+	case Replaced:
+		return "replaced"
+	case Expired:
+		return "expired"
+	case Evicted:
+		return "evicted"
+	}
+	return fmt.Sprintf("Cause(%d)", int(c))
+}

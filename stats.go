@@ -1,11 +1,6 @@
 package shardcache
 
-import (
-	"sync/atomic"
-	"time"
-
-	"github.com/puzpuzpuz/xsync/v3"
-)
+import "time"
 
 // Stats is what a cache has done since it was made, and what it holds. Its
 // fields are read one after another, so under load they need not add up exactly.
@@ -29,9 +24,14 @@ type Stats struct {
 	Loads, Refreshes uint64
 	// LoadTime is the time that those calls took together.
 	LoadTime time.Duration
-	// LoadFailures counts the loads that panicked, or gave an error other than ErrNotFound.
+	// LoadFailures counts the loads that panicked, timed out, or gave an error other than ErrNotFound.
 	LoadFailures uint64
-	// StaleAnswers counts the expired values that were served under StaleIfError.
+	// LoadsRunning is the number of calls of loaders that are under way, and LoadsWaiting
+	// the number of loads that MaxLoads holds back.
+	LoadsRunning, LoadsWaiting int
+	// LoadsCancelled counts the loads that were cancelled because all their callers had left.
+	LoadsCancelled uint64
+	// StaleAnswers counts the values that were served under StaleIfError or StaleIfOffline.
 	StaleAnswers uint64
 
 	// Evictions counts entries removed to keep within the bound.
@@ -62,55 +62,35 @@ func (s Stats) HitRatio() float64 {
 
 // Stats returns the cache's statistics. It locks each shard briefly.
 func (l *Local[K, V]) Stats() Stats {
+	local := l.entries.Stats()
 	stats := Stats{
-		Hits:   uint64(l.hits.Value()),
-		Misses: uint64(l.misses.Value()),
-		Shards: make([]ShardStats, len(l.shards)),
+		Hits: local.Hits, Misses: local.Misses,
+		Evictions: local.Evictions, Expirations: local.Expirations,
+		Entries: local.Entries, Weight: local.Weight,
+		Shards: make([]ShardStats, len(local.Shards)),
 	}
-	for i := range l.shards {
-		s := &l.shards[i]
-		s.lock()
-		stats.Shards[i] = ShardStats{Entries: s.table.Len(), Weight: s.weight}
-		stats.Entries += s.table.Len()
-		stats.Weight += s.weight
-		stats.Evictions += s.evictions
-		stats.Expirations += s.expirations
-		l.unlock(s)
+	for i, shard := range local.Shards {
+		stats.Shards[i] = ShardStats(shard)
 	}
 	return stats
 }
 
-// loadCounts are a Cache's own counters. Only the striped ones are written often.
-type loadCounts struct {
-	loads, loadTime *xsync.Counter
-
-	refreshes, loadFailures, refreshFailures atomic.Uint64
-	staleAnswers, unreachable, unstorable    atomic.Uint64
-}
-
-// countAndWarn counts a fault that no caller hears of. Logging only the 1st, 2nd,
-// 4th, 8th... keeps a hot key or an outage from flooding the log.
-func (l *Local[K, V]) countAndWarn(faults *atomic.Uint64, message string, args ...any) {
-	if count := faults.Add(1); count&(count-1) == 0 {
-		l.log().With("count", count).Warn(message, args...)
-	}
-}
-
 // Stats returns the cache's statistics.
 func (c *Cache[K, V]) Stats() Stats {
-	stats := c.local.Stats()
-	stats.Loads, stats.Refreshes = uint64(c.counts.loads.Value()), c.counts.refreshes.Load()
-	stats.LoadFailures, stats.StaleAnswers = c.counts.loadFailures.Load(), c.counts.staleAnswers.Load()
-	stats.LoadTime = time.Duration(c.counts.loadTime.Value())
-	if c.remote == nil {
-		return stats
+	var stats Stats
+	if c.bounded {
+		stats = c.local.Stats()
 	}
-	stats.RemoteHits, stats.Misses = uint64(c.remote.hits.Value()), uint64(c.remote.misses.Value())
-	stats.Hits += stats.RemoteHits
-	stats.Undecodable, stats.Unreachable = c.remote.undecodable.Load(), c.counts.unreachable.Load()
-	stats.Unstorable = c.counts.unstorable.Load()
-	if c.tier == nil {
-		stats.Shards = nil
+	loads := c.loads.Stats()
+	stats.Loads, stats.Refreshes, stats.LoadTime, stats.LoadFailures = loads.Loads, loads.Refreshes, loads.Time, loads.Failures
+	stats.LoadsRunning, stats.LoadsWaiting, stats.LoadsCancelled = loads.Running, loads.Waiting, loads.Cancelled
+	stats.StaleAnswers = loads.StaleAnswers
+	if c.remote != nil {
+		// A key that the process lacks is a miss only if the store lacks it too.
+		remote := c.remote.Stats()
+		stats.Hits, stats.RemoteHits, stats.Misses = stats.Hits+remote.Hits+remote.OfflineAnswers, remote.Hits, remote.Misses
+		stats.Unreachable, stats.Undecodable, stats.Unstorable = remote.Unreachable, remote.Undecodable, remote.Unstorable
+		stats.StaleAnswers += remote.OfflineAnswers
 	}
 	return stats
 }

@@ -34,7 +34,7 @@ command -v git >/dev/null || lacks "the test that fetches and installs the modul
 
 # Only trying it shows that the compiler, its headers and the platform all do.
 race=-race
-if ! refusal=$(go test -vet=off -race -run '^$' ./internal/turns 2>&1); then
+if ! refusal=$(go test -vet=off -race -run '^$' ./internal/keylock 2>&1); then
 	echo "$refusal" >&2
 	lacks "the race detector" "it does not work here (on Linux it needs a C compiler)"
 	race=

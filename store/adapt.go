@@ -77,6 +77,9 @@ func termsOf(basic Basic, spec Spec) Terms {
 	if own, has := basic.(interface{ Terms() Terms }); has {
 		terms = own.Terms()
 	}
+	if _, looks := basic.(Claimer); !looks {
+		terms.TTLs = false // the time left would come from Look
+	}
 	if terms.MaxKeySize == 0 {
 		terms.MaxKeySize = MaxKeySize
 	}

@@ -2,8 +2,9 @@ package store
 
 import (
 	"context"
-	"sync/atomic"
 	"time"
+
+	"github.com/shardcache/shardcache/internal/expiry"
 )
 
 // TokenLife is how long a claim lasts after it was made or renewed. It is what
@@ -39,7 +40,8 @@ type Found struct {
 	// token that nobody holds, so that callers wait for it but never join it.
 	Loading Token
 	// TTL is a time for which a Present or NotFound entry was sure to last when
-	// Look was called. It is only set if the namespace is watched.
+	// Look was called. It is only set if the namespace is watched, or under
+	// [Spec.TTLs].
 	TTL time.Duration
 	// Age is how long ago a Present value was written. It is only set under
 	// [Spec.Ages]. It may be zero for a value that was written without.
@@ -135,36 +137,20 @@ const MaxLag = 900 * time.Millisecond
 // A Guard stands for one unbroken stream of change notices, such as a connection
 // to one server. Copies that were made under it may be served while it holds.
 // It is safe for concurrent use, and the zero value does not hold.
-type Guard struct {
-	until atomic.Pointer[time.Time]
-}
+type Guard expiry.Lease
+
+func (g *Guard) lease() *expiry.Lease { return (*expiry.Lease)(g) }
 
 // Confirm says that every write acknowledged before at has been told to the
 // listeners. That makes the guard hold until [MaxLag] after at. A store whose
 // stream has lost a notice must Revoke the guard and start a new one.
-func (g *Guard) Confirm(at time.Time) {
-	until := at.Add(MaxLag)
-	for {
-		old := g.until.Load()
-		if old == revoked || old != nil && !until.After(*old) || g.until.CompareAndSwap(old, &until) {
-			return
-		}
-	}
-}
-
-var revoked = new(time.Time)
+func (g *Guard) Confirm(at time.Time) { g.lease().Extend(at.Add(MaxLag)) }
 
 // Revoke ends the guard for good.
-func (g *Guard) Revoke() { g.until.Store(revoked) }
+func (g *Guard) Revoke() { g.lease().Revoke() }
 
 // Holds reports whether copies that were made under the guard may be served now.
-func (g *Guard) Holds() bool {
-	until := g.until.Load()
-	return until != nil && time.Until(*until) > 0 // which reads one clock, where time.Now reads two
-}
+func (g *Guard) Holds() bool { return g.lease().Holds() }
 
 // HoldsAt is Holds for a caller that has just read the clock.
-func (g *Guard) HoldsAt(now time.Time) bool {
-	until := g.until.Load()
-	return until != nil && now.Before(*until)
-}
+func (g *Guard) HoldsAt(now time.Time) bool { return g.lease().HoldsAt(now) }

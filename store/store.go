@@ -62,6 +62,9 @@ type Spec struct {
 	// Ages asks for [Found.Age].
 	Ages bool
 
+	// TTLs asks for [Found.TTL] though the namespace is not watched. See [Terms.TTLs].
+	TTLs bool
+
 	// Absences says that the cache stores [NotFound] records.
 	Absences bool
 
@@ -174,6 +177,10 @@ type Terms struct {
 	// writes. Clear returns [errors.ErrUnsupported], and no look has a guard.
 	Blind bool
 
+	// TTLs says that the store tells how long an entry has left: it honours
+	// [Spec.TTLs] and [Cell.KeepTTL], and hands each [Cell] in with its TTL.
+	TTLs bool
+
 	// MaxKeySize is the limit on keys, which is at most the package's.
 	MaxKeySize int
 
@@ -196,8 +203,12 @@ type Cell struct {
 	// Value comes as from GetMany, and goes back as to Set.
 	Value []byte
 	// Write asks to store Value for TTL. A TTL of zero or less removes the key.
+	// Under [Terms.TTLs], TTL comes as the time that Value has left, or NoExpiry.
 	Write bool
 	TTL   time.Duration
+	// KeepTTL asks that the new value run out exactly when the old one would have.
+	// TTL is then an estimate of that.
+	KeepTTL bool
 }
 
 // A Partition is the part of a namespace that one server holds.

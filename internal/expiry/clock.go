@@ -32,10 +32,25 @@ func (t Time) Sub(earlier Time) time.Duration {
 
 // Clock is the monotonic clock. It is read afresh each time, because a cached
 // reading would let a process that was paused serve expired entries.
-type Clock struct{ start time.Time }
+type Clock struct {
+	start time.Time
+	// offset is start on the scale of leases.
+	offset Time
+}
 
 // NewClock returns a clock that starts now.
-func NewClock() Clock { return Clock{time.Now()} }
+func NewClock() Clock {
+	start := time.Now()
+	return Clock{start, leaseTime(start)}
+}
+
+// At returns the clock's reading at t.
+func (c *Clock) At(t time.Time) Time { return Time(t.Sub(c.start)) }
+
+// Simulated reports whether a result of time.Now comes from a bubble of
+// testing/synctest, whose clock has no monotonic reading. A timer that is made
+// there must not be touched once the bubble has ended.
+func Simulated(now time.Time) bool { return now == now.Round(0) } //nolint:staticcheck // Equal ignores the reading
 
 // Now returns the time since the clock started.
 func (c *Clock) Now() Time { return Time(time.Since(c.start)) }

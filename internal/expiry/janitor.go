@@ -16,15 +16,19 @@ const minCheckInterval = time.Minute
 type Janitor struct {
 	// due is no later than any deadline that Expect has been told of and that
 	// is still pending. It changes only under mu.
-	due   atomic.Int64
-	clock Clock
+	due atomic.Int64
+	// simulated is set while the next sweep rests on the timer of a synctest bubble,
+	// which never fires if the bubble ends first.
+	simulated atomic.Bool
+	clock     Clock
 	// minSleep batches deadlines that follow each other closely.
 	minSleep time.Duration
 	sweep    func() (alive bool)
 
 	mu       sync.Mutex
-	timer    *time.Timer
-	wake     Time // when timer fires; Never if it is not set
+	timer    *time.Timer // never one of a bubble
+	armed    Time        // when wake was set
+	wake     Time        // when the next sweep runs; Never if none is planned
 	sweeping bool
 	stopped  bool
 }
@@ -43,7 +47,7 @@ func (j *Janitor) Due() Time { return Time(j.due.Load()) }
 // Expect announces a deadline. The caller has already made it visible to the
 // function that is passed to Refresh.
 func (j *Janitor) Expect(deadline Time) {
-	if deadline >= j.Due() {
+	if deadline >= j.Due() && !j.simulated.Load() {
 		return
 	}
 	j.mu.Lock()
@@ -68,26 +72,48 @@ func (j *Janitor) Stop() {
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	j.stopped = true
+	j.stopTimerLocked()
+}
+
+func (j *Janitor) armLocked() {
+	if j.stopped || j.sweeping || j.Due() >= j.wake && !j.simulated.Load() {
+		return
+	}
+	reading := time.Now()
+	now, simulated := j.clock.At(reading), Simulated(reading)
+	if simulated != j.simulated.Swap(simulated) || simulated && (now < j.armed || now > j.wake) {
+		j.wake = Never // it was planned on another clock
+	}
+	latest := now.Add(max(minCheckInterval, time.Duration(now)))
+	wake := min(max(j.Due(), now.Add(j.minSleep)), latest)
+	if wake >= j.wake || j.Due() == Never {
+		return
+	}
+	j.armed, j.wake = now, wake
+	switch sleep := time.Duration(wake - now); {
+	case simulated:
+		j.stopTimerLocked()
+		time.AfterFunc(sleep, func() { j.runIfPlanned(wake) })
+	case j.timer == nil:
+		j.timer = time.AfterFunc(sleep, j.run)
+	default:
+		j.timer.Reset(sleep)
+	}
+}
+
+func (j *Janitor) stopTimerLocked() {
 	if j.timer != nil {
 		j.timer.Stop()
 	}
 }
 
-func (j *Janitor) armLocked() {
-	if j.stopped || j.sweeping || j.Due() >= j.wake {
-		return
-	}
-	now := j.clock.Now()
-	latest := now.Add(max(minCheckInterval, time.Duration(now)))
-	wake := min(max(j.Due(), now.Add(j.minSleep)), latest)
-	if wake >= j.wake {
-		return
-	}
-	j.wake = wake
-	if j.timer == nil {
-		j.timer = time.AfterFunc(time.Duration(wake-now), j.run)
-	} else {
-		j.timer.Reset(time.Duration(wake - now))
+// runIfPlanned stands in for stopping a bubble's timer.
+func (j *Janitor) runIfPlanned(wake Time) {
+	j.mu.Lock()
+	planned := j.wake == wake
+	j.mu.Unlock()
+	if planned {
+		j.run()
 	}
 }
 

@@ -6,6 +6,7 @@
 package flight
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"sync/atomic"
@@ -24,22 +25,62 @@ const (
 // deadline or cancellation. It is done when it ends, times out, or its group closes.
 type Flight struct {
 	values  context.Context
+	owner   Owner
 	group   *Group
 	stripe  *stripe
 	started expiry.Time
 	done    chan struct{}
 
 	// The rest is written under the stripe's lock, and is fixed once ended is set.
+	timedFrom  atomic.Int64 // the expiry.Time from which the timeout counts
 	ended      atomic.Bool
 	cause      error
+	list       *list
 	prev, next *Flight
+	// timer serves a flight in a synctest bubble, which nothing outside may end.
+	timer *time.Timer
 }
 
-// A stripe lists flights that have not ended, oldest first.
+// An Owner hears of a flight's end once, under no lock, before those who wait do.
+type Owner interface {
+	Ending(cause error)
+}
+
+// A stripe holds flights that have not ended.
 type stripe struct {
-	mu          sync.Mutex
-	first, last *Flight
-	_           [104]byte // keeps neighbours off its cache line
+	mu sync.Mutex
+	// timed are those that the group's timer ends, earliest first.
+	timed, others list
+	_             [88]byte // keeps neighbours off its cache line
+}
+
+type list struct{ first, last *Flight }
+
+func (l *list) push(f *Flight) {
+	if f.list, f.prev = l, l.last; l.last == nil {
+		l.first = f
+	} else {
+		l.last.next = f
+	}
+	l.last = f
+}
+
+// unlistLocked takes a flight off its list, and stops its timeout.
+func (f *Flight) unlistLocked() {
+	if f.prev == nil {
+		f.list.first = f.next
+	} else {
+		f.prev.next = f.next
+	}
+	if f.next == nil {
+		f.list.last = f.prev
+	} else {
+		f.next.prev = f.prev
+	}
+	if f.timer != nil {
+		f.timer.Stop()
+	}
+	f.list, f.prev, f.next, f.timer = nil, nil, nil, nil
 }
 
 // affinities tends to give each processor the same stripe every time, which keeps
@@ -51,7 +92,7 @@ var (
 
 // A Group is the flights of one cache.
 type Group struct {
-	clock    expiry.Clock
+	clock    *expiry.Clock
 	timeout  time.Duration
 	timedOut error
 	janitor  *expiry.Janitor
@@ -60,10 +101,16 @@ type Group struct {
 }
 
 // NewGroup returns a group whose flights end with timedOut after timeout.
-func NewGroup(clock expiry.Clock, timeout time.Duration, timedOut error) *Group {
+func NewGroup(clock *expiry.Clock, timeout time.Duration, timedOut error) *Group {
 	g := &Group{clock: clock, timeout: timeout, timedOut: timedOut}
-	g.janitor = expiry.NewJanitor(clock, resolution, func() bool {
-		g.endStartedBy(g.clock.Now()-expiry.Time(timeout), timedOut)
+	g.janitor = expiry.NewJanitor(*clock, resolution, func() bool {
+		now := g.clock.Now()
+		g.endEach(timedOut, func(s *stripe) *Flight {
+			if f := s.timed.first; f != nil && f.deadline() <= now {
+				return f
+			}
+			return nil
+		})
 		g.janitor.Refresh(g.nextDeadline)
 		return true
 	})
@@ -71,39 +118,72 @@ func NewGroup(clock expiry.Clock, timeout time.Duration, timedOut error) *Group 
 }
 
 // Start begins a flight, which has ended already if the group is closed.
-func (g *Group) Start(values context.Context, f *Flight) {
+func (g *Group) Start(values context.Context, f *Flight, owner Owner) {
 	index := affinities.Get().(*int)
 	s := &g.stripes[*index]
 	affinities.Put(index)
-	f.values, f.group, f.stripe, f.done = values, g, s, make(chan struct{})
+	f.values, f.owner, f.group, f.stripe, f.done = values, owner, g, s, make(chan struct{})
 	s.mu.Lock()
-	f.started, f.prev = g.clock.Now(), s.last
-	if s.last == nil {
-		s.first = f
-	} else {
-		s.last.next = f
-	}
-	s.last = f
+	deadline := f.timeLocked()
+	f.started = f.TimedFrom()
 	s.mu.Unlock()
-	g.janitor.Expect(f.started.Add(g.timeout))
+	g.janitor.Expect(deadline)
 	if cause := g.closed.Load(); cause != nil {
 		f.End(*cause)
 	}
+}
+
+// timeLocked starts the timeout of a flight that is on no list. It returns the
+// deadline for the group's timer.
+func (f *Flight) timeLocked() expiry.Time {
+	g, now := f.group, time.Now()
+	f.timedFrom.Store(int64(g.clock.At(now)))
+	if expiry.Simulated(now) {
+		f.stripe.others.push(f)
+		f.timer = time.AfterFunc(g.timeout, func() { f.End(g.timedOut) })
+		return expiry.Never
+	}
+	f.stripe.timed.push(f)
+	return f.deadline()
+}
+
+// Pause stops the timeout until Restart.
+func (f *Flight) Pause() {
+	f.stripe.mu.Lock()
+	defer f.stripe.mu.Unlock()
+	if !f.Ended() {
+		f.unlistLocked()
+		f.stripe.others.push(f)
+	}
+}
+
+// Restart gives the flight its whole timeout from now.
+func (f *Flight) Restart() {
+	deadline := expiry.Never
+	f.stripe.mu.Lock()
+	if !f.Ended() {
+		f.unlistLocked()
+		deadline = f.timeLocked()
+	}
+	f.stripe.mu.Unlock()
+	f.group.janitor.Expect(deadline)
 }
 
 // Close ends all flights, now and from now on, with cause.
 func (g *Group) Close(cause error) {
 	g.closed.Store(&cause)
 	g.janitor.Stop()
-	g.endStartedBy(expiry.Never, cause)
+	g.endEach(cause, func(s *stripe) *Flight { return cmp.Or(s.timed.first, s.others.first) })
 }
 
-func (g *Group) endStartedBy(t expiry.Time, cause error) {
+// endEach ends the flights that next picks from each locked stripe, until it picks none.
+func (g *Group) endEach(cause error, next func(*stripe) *Flight) {
 	for i := range g.stripes {
 		s := &g.stripes[i]
 		s.mu.Lock()
-		for s.first != nil && s.first.started <= t {
-			s.first.endLocked(cause)
+		for f := next(s); f != nil; f = next(s) {
+			f.endAndUnlock(cause)
+			s.mu.Lock()
 		}
 		s.mu.Unlock()
 	}
@@ -114,8 +194,8 @@ func (g *Group) nextDeadline() expiry.Time {
 	for i := range g.stripes {
 		s := &g.stripes[i]
 		s.mu.Lock()
-		if s.first != nil {
-			next = min(next, s.first.started.Add(g.timeout))
+		if f := s.timed.first; f != nil {
+			next = min(next, f.deadline())
 		}
 		s.mu.Unlock()
 	}
@@ -125,28 +205,26 @@ func (g *Group) nextDeadline() expiry.Time {
 // End ends the flight, unless it has ended already. A nil cause says that the
 // work is complete, and publishes what it wrote to those who wait.
 func (f *Flight) End(cause error) {
-	f.stripe.mu.Lock()
-	defer f.stripe.mu.Unlock()
-	if !f.ended.Load() {
-		f.endLocked(cause)
+	if f.stripe.mu.Lock(); f.Ended() {
+		f.stripe.mu.Unlock()
+		return
 	}
+	f.endAndUnlock(cause)
 }
 
-func (f *Flight) endLocked(cause error) {
-	if f.prev == nil {
-		f.stripe.first = f.next
-	} else {
-		f.prev.next = f.next
-	}
-	if f.next == nil {
-		f.stripe.last = f.prev
-	} else {
-		f.next.prev = f.prev
-	}
-	f.prev, f.next, f.cause = nil, nil, cause
+func (f *Flight) endAndUnlock(cause error) {
+	f.unlistLocked()
+	f.cause = cause
 	f.ended.Store(true)
-	close(f.done)
+	f.stripe.mu.Unlock()
+	defer close(f.done)
+	f.owner.Ending(cause)
 }
+
+// TimedFrom returns when the flight began, or was last restarted.
+func (f *Flight) TimedFrom() expiry.Time { return expiry.Time(f.timedFrom.Load()) }
+
+func (f *Flight) deadline() expiry.Time { return f.TimedFrom().Add(f.group.timeout) }
 
 // Started returns when the flight began.
 func (f *Flight) Started() expiry.Time { return f.started }
@@ -154,21 +232,12 @@ func (f *Flight) Started() expiry.Time { return f.started }
 // Ended reports whether the flight is over.
 func (f *Flight) Ended() bool { return f.ended.Load() }
 
-// Wait returns the cause that the flight ended with, or ctx's error if that comes first.
-func (f *Flight) Wait(ctx context.Context) error {
-	select {
-	case <-f.done:
-	case <-ctx.Done():
-		if !f.Ended() {
-			return ctx.Err()
-		}
-	}
-	return f.cause
-}
+// Cause returns what a flight that has ended did so with.
+func (f *Flight) Cause() error { return f.cause }
 
 // Deadline implements [context.Context].
 func (f *Flight) Deadline() (time.Time, bool) {
-	deadline := f.started.Add(f.group.timeout)
+	deadline := f.deadline()
 	return f.group.clock.Wall(deadline), deadline != expiry.Never
 }
 

@@ -14,15 +14,24 @@ import (
 
 var errSlow = errors.New("too slow")
 
+type nobody struct{}
+
+func (nobody) Ending(error) {}
+
+func wait(f *Flight) error {
+	<-f.Done()
+	return f.Cause()
+}
+
 func start(ctx context.Context, g *Group) *Flight {
 	var f Flight
-	g.Start(ctx, &f)
+	g.Start(ctx, &f, nobody{})
 	return &f
 }
 
 func TestEachFlightTimesOutAtItsOwnDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		g := NewGroup(expiry.NewClock(), time.Second, errSlow)
+		g := NewGroup(new(expiry.NewClock()), time.Second, errSlow)
 		var flights []*Flight
 		for range 100 {
 			flights = append(flights, start(t.Context(), g))
@@ -33,12 +42,12 @@ func TestEachFlightTimesOutAtItsOwnDeadline(t *testing.T) {
 		}
 		for i, f := range flights {
 			if i%3 == 0 {
-				assert.NoError(t, f.Wait(t.Context()))
+				assert.NoError(t, wait(f))
 				assert.Equal(t, context.Canceled, f.Err())
 				continue
 			}
 			assert.NoError(t, f.Err())
-			assert.Equal(t, errSlow, f.Wait(t.Context()))
+			assert.Equal(t, errSlow, wait(f))
 			deadline, _ := f.Deadline()
 			assert.Zero(t, time.Since(deadline))
 			f.End(nil)
@@ -51,20 +60,32 @@ func TestFlightKeepsValuesButNotCancellation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		type key struct{}
 		parent, cancel := context.WithCancelCause(context.WithValue(t.Context(), key{}, 7))
-		g := NewGroup(expiry.NewClock(), time.Second, errSlow)
+		g := NewGroup(new(expiry.NewClock()), time.Second, errSlow)
 		f := start(parent, g)
 		child, cancelChild := context.WithCancel(f)
 		defer cancelChild()
 
 		cancel(errors.New("the first caller left"))
-		assert.Equal(t, context.Canceled, f.Wait(parent))
+		assert.NoError(t, f.Err())
 		assert.Equal(t, 7, child.Value(key{}))
 		assert.NoError(t, context.Cause(f))
 
 		errClosed := errors.New("closed")
 		g.Close(errClosed)
 		<-child.Done()
-		assert.Equal(t, errClosed, f.Wait(parent))
-		assert.Equal(t, errClosed, start(t.Context(), g).Wait(t.Context()))
+		assert.Equal(t, errClosed, wait(f))
+		assert.Equal(t, errClosed, wait(start(t.Context(), g)))
 	})
+}
+
+// Only flights outside a bubble share the group's timer.
+func TestGroupsTimerEndsAllButPausedFlights(t *testing.T) {
+	g := NewGroup(new(expiry.NewClock()), 200*time.Millisecond, errSlow)
+	paused := start(t.Context(), g)
+	paused.Pause()
+	first, second := start(t.Context(), g), start(t.Context(), g)
+	assert.Equal(t, []error{errSlow, errSlow}, []error{wait(first), wait(second)})
+	assert.False(t, paused.Ended())
+	paused.Restart()
+	assert.Equal(t, errSlow, wait(paused))
 }

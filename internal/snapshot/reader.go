@@ -19,9 +19,9 @@ var (
 	errDamaged   = errors.New("the snapshot is damaged")
 )
 
-// A Reader reads one snapshot, and nothing after it.
-type Reader struct {
-	Header Header
+// A reader reads one snapshot, and nothing after it.
+type reader struct {
+	Header header
 
 	from     io.Reader
 	buffer   bytes.Buffer
@@ -29,9 +29,9 @@ type Reader struct {
 	checksum uint32
 }
 
-// NewReader reads a snapshot's header.
-func NewReader(from io.Reader) (*Reader, error) {
-	r := &Reader{from: from}
+// newReader reads a snapshot's header.
+func newReader(from io.Reader) (*reader, error) {
+	r := &reader{from: from}
 	start, err := r.read(len(magic) + 2)
 	switch {
 	case errors.Is(err, errTruncated) && len(start) == 0:
@@ -44,21 +44,21 @@ func NewReader(from io.Reader) (*Reader, error) {
 	if found := binary.LittleEndian.Uint16(start[len(magic):]); found != version {
 		return nil, fmt.Errorf("the snapshot has format version %d, and this release reads version %d", found, version)
 	}
-	header, err := r.readBlock()
+	block, err := r.readBlock()
 	if err != nil {
 		return nil, err
 	}
-	if len(header) != 4*8 {
-		return nil, fmt.Errorf("%w: its header has %d bytes", errDamaged, len(header))
+	if len(block) != 4*8 {
+		return nil, fmt.Errorf("%w: its header has %d bytes", errDamaged, len(block))
 	}
-	field := func(i int) uint64 { return binary.LittleEndian.Uint64(header[8*i:]) }
-	r.Header = Header{time.Unix(0, int64(field(0))), field(1), field(2), field(3)}
+	field := func(i int) uint64 { return binary.LittleEndian.Uint64(block[8*i:]) }
+	r.Header = header{time.Unix(0, int64(field(0))), field(1), field(2), field(3)}
 	return r, nil
 }
 
 // Next reads a record, whose slices last until the next call. It reports false
 // at the end of the snapshot or on an error, and must then not be called again.
-func (r *Reader) Next(record *Record) (more bool, err error) {
+func (r *reader) Next(into *record) (more bool, err error) {
 	if len(r.unread) == 0 {
 		if r.unread, err = r.readBlock(); err != nil || len(r.unread) == 0 {
 			return false, err
@@ -77,7 +77,7 @@ func (r *Reader) Next(record *Record) (more bool, err error) {
 	if end > uint64(len(rest)) {
 		return false, fmt.Errorf("%w: a record is longer than its block", errDamaged)
 	}
-	*record = Record{Heat: r.unread[0], TTL: ttlOf(fields[0]), Limit: ttlOf(fields[1]), Key: rest[:keyEnd], Value: rest[keyEnd:end]}
+	*into = record{Heat: r.unread[0], TTL: ttlOf(fields[0]), Limit: ttlOf(fields[1]), Key: rest[:keyEnd], Value: rest[keyEnd:end]}
 	r.unread = rest[end:]
 	return true, nil
 }
@@ -89,7 +89,7 @@ func ttlOf(field uint64) time.Duration {
 	return time.Duration(field)
 }
 
-func (r *Reader) readBlock() ([]byte, error) {
+func (r *reader) readBlock() ([]byte, error) {
 	prefix, err := r.read(lengthSize)
 	if err != nil {
 		return nil, err
@@ -111,7 +111,7 @@ func (r *Reader) readBlock() ([]byte, error) {
 
 // read returns the next n bytes, or as many as there were. Its memory follows the
 // bytes that arrive, not those that a length claims.
-func (r *Reader) read(n int) ([]byte, error) {
+func (r *reader) read(n int) ([]byte, error) {
 	r.buffer.Reset()
 	_, err := io.CopyN(&r.buffer, r.from, int64(n))
 	if errors.Is(err, io.EOF) {

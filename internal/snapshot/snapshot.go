@@ -1,4 +1,4 @@
-// Package snapshot reads and writes the file format of a saved cache.
+// Package snapshot saves a cache to a stream, and restores it.
 //
 // Version 1, in which integers are little-endian:
 //
@@ -30,16 +30,16 @@ const (
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
 
-// Header describes a snapshot.
-type Header struct {
+// header describes a snapshot.
+type header struct {
 	Saved                time.Time
 	KeyShape, ValueShape uint64
 	// Records is only a hint, for making room.
 	Records uint64
 }
 
-// Record is one entry.
-type Record struct {
+// record is one entry.
+type record struct {
 	Key, Value []byte
 	// TTL is what the entry had left at Header.Saved, and Limit is the most that
 	// hits could have made of that. Both are positive, or store.NoExpiry.

@@ -15,9 +15,9 @@ import (
 
 // These tests stop one party halfway, where stress tests seldom land.
 
-func oneEntry(idle time.Duration, terms Terms) (*Table[int, int], uint64) {
+func oneEntry(idle time.Duration, spec EntrySpec) (*Table[int, int], uint64) {
 	table := newTable[int](&Config[int]{Hasher: NewHasher[int](), Idle: idle})
-	insert(table, 1, 1, terms)
+	insert(table, 1, 1, spec)
 	return table, table.config.Hasher.Hash(1)
 }
 
@@ -50,7 +50,7 @@ func TestShortcutIsOffWhilePublishing(t *testing.T) {
 }
 
 func TestHitOnAReplacedSegmentRetries(t *testing.T) {
-	table, hash := oneEntry(100, Terms{Deadline: 100, Limit: expiry.Never, Weight: 1})
+	table, hash := oneEntry(100, EntrySpec{Deadline: 100, Limit: expiry.Never, Weight: 1})
 	at := table.locate(1, hash)
 	table.rebuild(hash, 0, at.segment)
 	at.state = at.slot.state()
@@ -58,7 +58,7 @@ func TestHitOnAReplacedSegmentRetries(t *testing.T) {
 }
 
 func TestExpireSparesAnEntryThatIsRenewedMeanwhile(t *testing.T) {
-	expiring := Terms{Deadline: 100, Weight: 1}
+	expiring := EntrySpec{Deadline: 100, Weight: 1}
 	table, hash := oneEntry(0, expiring)
 	var done atomic.Bool
 	var renewer sync.WaitGroup
@@ -80,7 +80,7 @@ func TestExpireSparesAnEntryThatIsRenewedMeanwhile(t *testing.T) {
 }
 
 func TestHitDuringARebuildStillExtendsTheDeadline(t *testing.T) {
-	table, hash := oneEntry(100, Terms{Deadline: 100, Limit: expiry.Never, Weight: 1})
+	table, hash := oneEntry(100, EntrySpec{Deadline: 100, Limit: expiry.Never, Weight: 1})
 
 	// The steps of a rebuild, with a hit after the copying.
 	old, s := table.segment(hash), table.newSegment(1, 0)

@@ -81,33 +81,61 @@ func (t *Table[K, V]) Get(key K, hash uint64, now expiry.Time) (none V, found bo
 	return value, true
 }
 
-// Read is Get that also returns the entry's note.
-func (t *Table[K, V]) Read(key K, hash uint64, now expiry.Time) (V, *Note, bool) {
-	return t.read(key, hash, now, true)
+// Read is Get that also returns the entry's Meta.
+func (t *Table[K, V]) Read(key K, hash uint64, now expiry.Time) (V, *Meta, bool) {
+	s := t.segment(hash)
+	g := s.home(hash)
+	set := s.groups[g].matching(hash)
+	t.prefetch(s, g, hash)
+	if set == 0 {
+		return t.read(key, hash, now, true)
+	}
+	index := g*groupSlots + set.first()
+	slot := t.layout.slot(s.slots, index)
+	state := slot.state()
+	candidate, value, deadline, meta := t.layout.key(slot).v, t.layout.value(slot).v, slot.deadline(), s.meta(index)
+	if state&(live|writing) != live || !slot.unchanged(state) || candidate != key || t.config.Idle > 0 || deadline <= now {
+		return t.read(key, hash, now, true)
+	}
+	slot.remark(state, t.Recency.Touch(state.mark()))
+	return value, meta, true
+}
+
+// Inspect returns all that the table holds for a key, expired or not, without noting a use.
+func (t *Table[K, V]) Inspect(key K, hash uint64) (e Scanned[K, V], found bool) {
+	for {
+		at := t.locate(key, hash)
+		if at.slot == nil {
+			return Scanned[K, V]{}, false
+		}
+		if t.copyOut(at.segment, at.index, &e); at.slot.unchanged(at.state) {
+			return e, true
+		}
+	}
 }
 
 // Peek is Read as of now, which may be expiry.Unread, without noting a use.
-func (t *Table[K, V]) Peek(key K, hash uint64, now expiry.Time) (V, *Note, bool) {
+func (t *Table[K, V]) Peek(key K, hash uint64, now expiry.Time) (V, *Meta, bool) {
 	return t.read(key, hash, now, false)
 }
 
-func (t *Table[K, V]) read(key K, hash uint64, now expiry.Time, use bool) (none V, _ *Note, found bool) {
+func (t *Table[K, V]) read(key K, hash uint64, now expiry.Time, use bool) (none V, _ *Meta, found bool) {
 	for {
 		at := t.locate(key, hash)
 		if at.slot == nil {
 			return none, nil, false
 		}
-		value, note := t.layout.value(at.slot).v, at.segment.note(at.index)
+		value, meta := t.layout.value(at.slot).v, at.segment.meta(at.index)
 		expired := t.config.Clock.Passed(at.slot.deadline(), &now)
 		switch {
 		case !at.slot.unchanged(at.state):
 		case expired:
 			return none, nil, false
 		case !use:
-			return value, note, true
+			return value, meta, true
 		case t.config.Idle == 0 || t.extend(at, hash, now.Add(t.config.Idle)):
 			at.slot.remark(at.state, t.Recency.Touch(at.state.mark()))
-			return value, note, true
+			return value, meta, true
 		}
 	}
 }

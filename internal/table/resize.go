@@ -48,8 +48,8 @@ func (t *Table[K, V]) newSegment(count int, depth uint) *segment {
 	if t.config.Weighted {
 		s.weights = make([]int64, slots)
 	}
-	if t.config.Noted {
-		s.notes = make([]atomic.Pointer[Note], slots)
+	if t.config.HasMeta {
+		s.metas = make([]atomic.Pointer[Meta], slots)
 	}
 	if t.config.Idle > 0 {
 		s.limits = make([]atomic.Int64, slots)
@@ -164,7 +164,7 @@ func (t *Table[K, V]) transfer(old *segment, targets [2]*segment) {
 		slot.setDeadline(deadline)
 		t.layout.move(slot, source)
 		s.deadlines.Lower(int(to/groupSlots), deadline)
-		s.setNote(to, old.note(from))
+		s.setMeta(to, old.meta(from))
 		if s.weights != nil {
 			s.weights[to] = old.weights[from]
 		}

@@ -53,7 +53,7 @@ func (t *Table[K, V]) copyOut(s *segment, index uint, e *Scanned[K, V]) {
 	for e.slot = t.layout.slot(s.slots, index); ; {
 		e.state = e.slot.settled()
 		e.Key, e.Value, e.Deadline = t.layout.key(e.slot).v, t.layout.value(e.slot).v, e.slot.deadline()
-		e.Weight, e.Note, e.Limit = s.weight(index), s.note(index), e.Deadline
+		e.Weight, e.Meta, e.Limit = s.weight(index), s.meta(index), e.Deadline
 		if s.limits != nil {
 			e.Limit = expiry.Time(s.limits[index].Load())
 		}

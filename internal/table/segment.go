@@ -16,8 +16,8 @@ type segment struct {
 	weights []int64
 	// limits, by slot, exist in a table with an idle TTL.
 	limits []atomic.Int64
-	// notes, by slot, exist in a noted table.
-	notes []atomic.Pointer[Note]
+	// metas, by slot, exist in a table with Config.HasMeta.
+	metas []atomic.Pointer[Meta]
 	_     [CacheLine]byte
 
 	// count is stale if depth is zero: see Table.sizeOf.
@@ -93,27 +93,27 @@ func (s *segment) weight(index uint) int64 {
 	return s.weights[index]
 }
 
-func (s *segment) note(index uint) *Note {
-	if s.notes == nil {
+func (s *segment) meta(index uint) *Meta {
+	if s.metas == nil {
 		return nil
 	}
-	return s.notes[index].Load()
+	return s.metas[index].Load()
 }
 
-func (s *segment) setNote(index uint, note *Note) {
-	if s.note(index) != note {
-		s.notes[index].Store(note)
+func (s *segment) setMeta(index uint, meta *Meta) {
+	if s.meta(index) != meta {
+		s.metas[index].Store(meta)
 	}
 }
 
-// setExtras writes the terms that are kept beside a slot, which is not live or
+// setExtras writes the parts of a spec that are kept beside a slot, which is not live or
 // is locked for writing.
-func (s *segment) setExtras(index uint, terms Terms) {
-	s.setNote(index, terms.Note)
-	if s.weight(index) != terms.Weight {
-		s.weights[index] = terms.Weight
+func (s *segment) setExtras(index uint, spec EntrySpec) {
+	s.setMeta(index, spec.Meta)
+	if s.weight(index) != spec.Weight {
+		s.weights[index] = spec.Weight
 	}
 	if s.limits != nil {
-		s.limits[index].Store(int64(terms.Limit))
+		s.limits[index].Store(int64(spec.Limit))
 	}
 }

@@ -21,7 +21,7 @@ const (
 	// live: the slot holds an entry. Setting it is the moment of an insert, and
 	// clearing it the moment of a removal.
 	live state = 1 << 28
-	// writing: the value or the terms are being changed. Readers wait.
+	// writing: the value or the spec is being changed. Readers wait.
 	writing state = 1 << 29
 	// held: someone must learn of any change to the value, so it takes the shard's mutex.
 	held state = 1 << 30
@@ -88,8 +88,11 @@ func (h *head) awaitWriter() state {
 // tryBeginWrite locks the slot if its state is still s.
 func (h *head) tryBeginWrite(s state) bool { return h.swapState(s, s+versionStep|writing) }
 
-// endWrite publishes a write that began in state s.
-func (h *head) endWrite(s state, m eviction.Mark) { h.setState(s.withMark(m) + versionStep) }
+// endWrite publishes a write that began in state s. The store is atomic, so that no
+// compiler may move the plain stores of the write past it.
+func (h *head) endWrite(s state, m eviction.Mark) {
+	atomic.StoreUint64(&h.stateWord, uint64(s.withMark(m)+versionStep))
+}
 
 // remark gives the slot a mark if its state is still s. Losing a race costs the
 // policy one hit, which is not worth a retry.

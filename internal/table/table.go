@@ -21,8 +21,8 @@
 //
 // # Locking
 //
-// Get, Read, Peek, Current and Overwrite may be called at any time. Every other method needs
-// the shard's mutex.
+// Get, Read, Peek, Inspect, Current and Overwrite may be called at any time. Every other
+// method needs the shard's mutex.
 package table
 
 import (
@@ -44,8 +44,8 @@ type Config[K comparable] struct {
 	Idle time.Duration
 	// Weighted tables keep a weight for each entry; in others it is 1.
 	Weighted bool
-	// Noted tables keep a Note for each entry; in others it is nil.
-	Noted bool
+	// HasMeta makes a table keep a Meta for each entry; otherwise that is nil.
+	HasMeta bool
 	// Expected is the number of entries at which a table will probably stop
 	// growing, or zero. It only saves the table from growing past it.
 	Expected atomic.Int64
@@ -54,14 +54,14 @@ type Config[K comparable] struct {
 	Incoming atomic.Int64
 }
 
-// Terms say how long an entry stays and how much room it takes.
-type Terms struct {
+// An EntrySpec says how long an entry stays and how much room it takes.
+type EntrySpec struct {
 	// Deadline is when the entry expires.
 	Deadline expiry.Time
 	// Limit is the latest that hits may push Deadline to.
 	Limit  expiry.Time
 	Weight int64
-	Note   *Note
+	Meta   *Meta
 }
 
 // Entry is a copy of what a slot held.
@@ -70,10 +70,10 @@ type Entry[K comparable, V any] struct {
 	Value    V
 	Deadline expiry.Time
 	Weight   int64
-	Note     *Note
+	Meta     *Meta
 }
 
-// Table maps keys to values with their terms and eviction marks. It must not be
+// Table maps keys to values with their specs and eviction marks. It must not be
 // copied after Init.
 type Table[K comparable, V any] struct {
 	directory atomic.Pointer[directory]
@@ -84,7 +84,7 @@ type Table[K comparable, V any] struct {
 	layout layout[K, V]
 	// Recency is the eviction policy's clock, by which hits update marks.
 	Recency eviction.Clock
-	// extras is set if segments have weights, limits or notes.
+	// extras is set if segments have weights, limits or metas.
 	extras bool
 	_      [2*CacheLine - 41]byte // starts the shard's written words on a line of their own
 
@@ -93,7 +93,7 @@ type Table[K comparable, V any] struct {
 
 // Init prepares an empty table, which holds no memory of its own.
 func (t *Table[K, V]) Init(config *Config[K]) {
-	t.config, t.extras = config, config.Weighted || config.Noted || config.Idle > 0
+	t.config, t.extras = config, config.Weighted || config.HasMeta || config.Idle > 0
 	t.layout = newLayout[K, V]()
 	t.publish(func() { t.directory.Store(emptyDirectory) })
 }

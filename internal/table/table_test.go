@@ -13,7 +13,7 @@ import (
 	"github.com/shardcache/shardcache/internal/expiry"
 )
 
-var forever = Terms{Deadline: expiry.Never, Limit: expiry.Never, Weight: 1}
+var forever = EntrySpec{Deadline: expiry.Never, Limit: expiry.Never, Weight: 1}
 
 func newTable[V any](config *Config[int]) *Table[int, V] {
 	var table Table[int, V]
@@ -21,8 +21,8 @@ func newTable[V any](config *Config[int]) *Table[int, V] {
 	return &table
 }
 
-func insert[V any](table *Table[int, V], key int, value V, terms Terms) {
-	table.Insert(key, table.config.Hasher.Hash(key), &value, terms, 0)
+func insert[V any](table *Table[int, V], key int, value V, spec EntrySpec) {
+	table.Insert(key, table.config.Hasher.Hash(key), &value, spec, 0)
 }
 
 // A player applies operations to a table and to a map, and compares them.
@@ -34,22 +34,22 @@ type player struct {
 }
 
 func (p *player) set(key, value int, ttl expiry.Time) {
-	hash, terms := p.table.config.Hasher.Hash(key), Terms{p.now + ttl, p.now + ttl, int64(value%3 + 1), nil}
+	hash, spec := p.table.config.Hasher.Hash(key), EntrySpec{p.now + ttl, p.now + ttl, int64(value%3 + 1), nil}
 	if ttl == 0 {
-		terms.Deadline = expiry.Never
+		spec.Deadline = expiry.Never
 	}
 	want, present := p.model[key]
 	var oldValue int
-	if p.table.Overwrite(key, hash, &value, terms, p.now, &oldValue) {
-		if !present || want.Value != oldValue || want.Deadline <= p.now || want.Weight != terms.Weight {
+	if p.table.Overwrite(key, hash, &value, spec, p.now, &oldValue) {
+		if !present || want.Value != oldValue || want.Deadline <= p.now || want.Weight != spec.Weight {
 			p.t.Fatalf("Overwrite(%d) replaced %d; the model has %v", key, oldValue, want)
 		}
-	} else if old, found := p.table.Replace(key, hash, &value, terms); old != want || found != present {
+	} else if old, found := p.table.Replace(key, hash, &value, spec); old != want || found != present {
 		p.t.Fatalf("Replace(%d) gave %v, not %v", key, old, want)
 	} else if !found {
-		insert(p.table, key, value, terms)
+		insert(p.table, key, value, spec)
 	}
-	p.model[key] = Entry[int, int]{key, value, terms.Deadline, terms.Weight, nil}
+	p.model[key] = Entry[int, int]{key, value, spec.Deadline, spec.Weight, nil}
 }
 
 func (p *player) get(key int) {

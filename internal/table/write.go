@@ -9,9 +9,9 @@ import (
 
 // Overwrite replaces a key's value without the shard's mutex, if nothing but
 // the slot has to change: the key is present, its deadline is after now and not
-// after the new one, its weight stays, and it has no note. It copies the previous value to old
+// after the new one, its weight stays, and it has no meta. It copies the previous value to old
 // unless that is nil, and reports whether it did the write.
-func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, terms Terms, now expiry.Time, old *V) bool {
+func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, spec EntrySpec, now expiry.Time, old *V) bool {
 	var packed *box[K, V]
 	for {
 		at := t.locate(key, hash)
@@ -26,8 +26,8 @@ func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, terms Terms, now e
 			continue
 		}
 		deadline := at.slot.deadline()
-		if deadline <= now || deadline > terms.Deadline ||
-			t.extras && (at.segment.weight(at.index) != terms.Weight || at.segment.note(at.index) != nil) {
+		if deadline <= now || deadline > spec.Deadline ||
+			t.extras && (at.segment.weight(at.index) != spec.Weight || at.segment.meta(at.index) != nil) {
 			at.slot.endWrite(at.state, at.state.mark())
 			return false
 		}
@@ -36,17 +36,17 @@ func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, terms Terms, now e
 		}
 		// This is fill without the call.
 		t.layout.storeValue(at.slot, words[V]{v: *value}, packed)
-		at.slot.setDeadline(terms.Deadline)
+		at.slot.setDeadline(spec.Deadline)
 		if t.extras {
-			at.segment.setExtras(at.index, terms)
+			at.segment.setExtras(at.index, spec)
 		}
 		at.slot.endWrite(at.state, t.Recency.Touch(at.state.mark()))
 		return true
 	}
 }
 
-// Replace gives a key, expired or not, a new value and terms, and returns what it had.
-func (t *Table[K, V]) Replace(key K, hash uint64, value *V, terms Terms) (old Entry[K, V], found bool) {
+// Replace gives a key, expired or not, a new value and spec, and returns what it had.
+func (t *Table[K, V]) Replace(key K, hash uint64, value *V, spec EntrySpec) (old Entry[K, V], found bool) {
 	at := t.locate(key, hash)
 	if at.slot == nil {
 		return old, false
@@ -54,14 +54,14 @@ func (t *Table[K, V]) Replace(key K, hash uint64, value *V, terms Terms) (old En
 	packed := t.layout.pack(key, value)
 	at.state = at.slot.update(0, versionStep|writing)
 	old = t.entry(at.segment, at.index)
-	t.fill(at.segment, at.index, value, packed, terms)
+	t.fill(at.segment, at.index, value, packed, spec)
 	at.slot.endWrite(at.state, t.Recency.Touch(at.state.mark()))
-	t.expect(hash, at.segment, at.index, terms.Deadline)
+	t.expect(hash, at.segment, at.index, spec.Deadline)
 	return old, true
 }
 
 // Insert adds a key that is absent.
-func (t *Table[K, V]) Insert(key K, hash uint64, value *V, terms Terms, mark eviction.Mark) {
+func (t *Table[K, V]) Insert(key K, hash uint64, value *V, spec EntrySpec, mark eviction.Mark) {
 	s := t.segment(hash)
 	if t.sizeOf(s) >= s.full {
 		t.grow(hash)
@@ -70,19 +70,19 @@ func (t *Table[K, V]) Insert(key K, hash uint64, value *V, terms Terms, mark evi
 	index := s.claim(hash)
 	slot := t.layout.slot(s.slots, index)
 	t.layout.storeKey(slot, key)
-	t.fill(s, index, value, t.layout.pack(key, value), terms)
+	t.fill(s, index, value, t.layout.pack(key, value), spec)
 	slot.endWrite(slot.state()|live, mark)
-	t.expect(hash, s, index, terms.Deadline)
+	t.expect(hash, s, index, spec.Deadline)
 	t.addToSize(s, 1)
 }
 
-// fill writes the value and terms of a slot that is not live, or is locked for writing.
-func (t *Table[K, V]) fill(s *segment, index uint, value *V, packed *box[K, V], terms Terms) {
+// fill writes the value and spec of a slot that is not live, or is locked for writing.
+func (t *Table[K, V]) fill(s *segment, index uint, value *V, packed *box[K, V], spec EntrySpec) {
 	slot := t.layout.slot(s.slots, index)
 	t.layout.storeValue(slot, words[V]{v: *value}, packed)
-	slot.setDeadline(terms.Deadline)
+	slot.setDeadline(spec.Deadline)
 	if t.extras {
-		s.setExtras(index, terms)
+		s.setExtras(index, spec)
 	}
 }
 
@@ -106,7 +106,7 @@ func (t *Table[K, V]) remove(s *segment, index uint, hash uint64) Entry[K, V] {
 func (t *Table[K, V]) bury(s *segment, index uint, hash uint64) Entry[K, V] {
 	old := t.entry(s, index)
 	t.layout.release(t.layout.slot(s.slots, index))
-	s.setNote(index, nil)
+	s.setMeta(index, nil)
 	s.vacate(hash, index)
 	t.addToSize(s, -1)
 	return old
@@ -115,7 +115,7 @@ func (t *Table[K, V]) bury(s *segment, index uint, hash uint64) Entry[K, V] {
 // entry copies a slot. The caller shuts overwrites out, or checks the version afterwards.
 func (t *Table[K, V]) entry(s *segment, index uint) Entry[K, V] {
 	slot := t.layout.slot(s.slots, index)
-	return Entry[K, V]{t.layout.key(slot).v, t.layout.value(slot).v, slot.deadline(), s.weight(index), s.note(index)}
+	return Entry[K, V]{t.layout.key(slot).v, t.layout.value(slot).v, slot.deadline(), s.weight(index), s.meta(index)}
 }
 
 // Hold makes Overwrite refuse a key, if it is present, until Release. Readers go on.

@@ -151,7 +151,9 @@ func (n memoryNamespace) putLocked(f store.Fill) {
 	n.entries[n.at(f.Key)] = entry{n.writes, n.spec.Shape, string(f.Value), f.NotFound, time.Now(), f.TTL, n.spec.Grace}
 }
 
-func (memoryNamespace) Terms() store.Terms { return store.Terms{MaxKeySize: store.MaxKeySize} }
+func (memoryNamespace) Terms() store.Terms {
+	return store.Terms{TTLs: true, MaxKeySize: store.MaxKeySize}
+}
 
 func (n memoryNamespace) Clear(ctx context.Context) error {
 	defer n.tell(store.Listener.Cleared)

@@ -35,7 +35,11 @@ func (n memoryNamespace) lookLocked(key string) store.Found {
 		return found
 	}
 	age := time.Since(e.written)
-	switch left := e.ttl - age; {
+	left := e.ttl
+	if left != store.NoExpiry {
+		left -= age
+	}
+	switch {
 	case left > 0 && e.notFound:
 		found.State, found.TTL = store.NotFound, left
 	case left > 0:
@@ -63,7 +67,7 @@ func (n memoryNamespace) Look(ctx context.Context, keys []string, found []store.
 		for i, key := range keys {
 			if found[i] = n.lookLocked(key); watched {
 				found[i].Guard = n.guard
-			} else {
+			} else if !n.spec.TTLs {
 				found[i].TTL = 0
 			}
 		}

@@ -28,6 +28,7 @@ func (n memoryNamespace) tryUpdate(ctx context.Context, keys []string, edit func
 	err := n.reachable(ctx, func() error {
 		for i, key := range keys {
 			cells[i].Value, seen[i] = n.presentLocked(key)
+			cells[i].TTL = n.lookLocked(key).TTL
 		}
 		return nil
 	})
@@ -44,6 +45,9 @@ func (n memoryNamespace) tryUpdate(ctx context.Context, keys []string, edit func
 			}
 		}
 		for i, c := range cells {
+			if c.KeepTTL {
+				c.TTL = n.lookLocked(keys[i]).TTL
+			}
 			if c.Write {
 				n.putLocked(store.Fill{Key: keys[i], Value: c.Value, TTL: c.TTL})
 			}

@@ -2,6 +2,7 @@ package storetest
 
 import (
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -17,6 +18,7 @@ var updateChecks = []check{
 	{"UpdateThatFailsWritesNothing", updateFails},
 	{"UpdateYieldsToAnyWrite", updateYields},
 	{"UpdateDestroysClaimsAndIsTold", updateIsAWrite},
+	{"TimeLeftIsToldAndKept", timeLeft},
 	{"ConcurrentUpdatesLoseNothing", updatesAreAtomic},
 }
 
@@ -35,7 +37,8 @@ func updateWrites(f *fixture) {
 	c.set(keyB, "")
 	c.set(keyC, "c")
 	require.NoError(f, c.Update(f.Context(), []string{keyA, keyB, keyC, keyD}, func(cells []store.Cell) error {
-		assert.Equal(f, []store.Cell{{Value: []byte("a")}, {Value: []byte{}}, {Value: []byte("c")}, {}}, cells)
+		assert.Equal(f, [][]byte{[]byte("a"), {}, []byte("c"), nil}, [][]byte{cells[0].Value, cells[1].Value, cells[2].Value, cells[3].Value})
+		assert.False(f, slices.ContainsFunc(cells, func(c store.Cell) bool { return c.Write }))
 		cells[0].Value[0] = 'x' // it belongs to the caller
 		cells[1], cells[2], cells[3] = put("\x00b"), store.Cell{Write: true}, put("")
 		return nil
@@ -53,6 +56,27 @@ func updateWrites(f *fixture) {
 	c.awaitNot(keyA, "brief")
 	c.wantMiss(keyA)
 	c.wantHit(keyB, "lasting")
+}
+
+func timeLeft(f *fixture) {
+	c := f.open()
+	if !c.Terms().TTLs {
+		f.Skip("the store does not tell the time left")
+	}
+	rewrite := func(cell store.Cell) (left time.Duration) {
+		require.NoError(f, c.Update(f.Context(), []string{keyA}, func(cells []store.Cell) error {
+			left, cells[0] = cells[0].TTL, cell
+			return nil
+		}))
+		return left
+	}
+	c.set(keyA, "old")
+	before := rewrite(store.Cell{Value: []byte("new"), Write: true, TTL: time.Second, KeepTTL: true})
+	assert.InDelta(f, longTTL, before, float64(time.Minute))
+	c.wantHit(keyA, "new")
+	after := rewrite(store.Cell{})
+	assert.InDelta(f, before, after, float64(time.Minute))
+	assert.LessOrEqual(f, after, before)
 }
 
 func updateFails(f *fixture) {

@@ -1,0 +1,194 @@
+package engine
+
+import (
+	"fmt"
+	"iter"
+	"time"
+
+	"github.com/shardcache/shardcache/internal/expiry"
+	"github.com/shardcache/shardcache/internal/table"
+)
+
+// TTLOf returns the default TTL for an entry.
+func (m *Map[K, V]) TTLOf(key K, value *V) time.Duration {
+	if m.ttlFunc != nil {
+		return m.ttlFunc(key, *value)
+	}
+	return m.ttl
+}
+
+func (m *Map[K, V]) weigh(key K, value *V) int64 {
+	if m.weigher == nil {
+		return 1
+	}
+	return max(m.weigher(key, *value), 1)
+}
+
+func plainSpec() table.EntrySpec {
+	return table.EntrySpec{Deadline: expiry.Never, Limit: expiry.Never, Weight: 1}
+}
+
+// spec returns the spec for a new value, and the time or expiry.Unread.
+func (m *Map[K, V]) spec(key K, value *V, ttl time.Duration) (spec table.EntrySpec, now expiry.Time) {
+	spec = plainSpec()
+	if m.weigher != nil {
+		spec.Weight = m.weigh(key, value)
+	}
+	if ttl == NoExpiry && m.config.Idle == 0 && m.refreshAfter == 0 {
+		return spec, expiry.Unread
+	}
+	now = m.config.Clock.Now()
+	spec.Limit = now.Add(max(ttl, 0))
+	spec.Deadline = spec.Limit
+	if m.config.Idle > 0 {
+		spec.Deadline = min(spec.Limit, now.Add(m.config.Idle))
+	}
+	if m.refreshAfter > 0 {
+		spec.Meta = table.NewMeta(now.Add(m.refreshAfter))
+	}
+	return spec, now
+}
+
+// Set is every unconditional write. A TTL of zero or less removes the key. So does
+// a value that cannot be stored, and the error says why.
+func (m *Map[K, V]) Set(key K, value *V, ttl time.Duration) error {
+	if m.closed.Load() {
+		return m.errClosed
+	}
+	// This is route and spec with no call in the usual case, which saves a fifth of the time.
+	hash := m.config.Hasher.Hash(key)
+	s := &m.shards[table.ShardOf(hash, len(m.shards))]
+	if m.place != nil {
+		s = m.placed(key, hash)
+	}
+	spec, now := plainSpec(), expiry.Unread
+	if ttl != NoExpiry || m.weigher != nil || m.config.Idle > 0 || m.refreshAfter > 0 {
+		spec, now = m.spec(key, value, ttl)
+	}
+	if m.onRemove == nil {
+		if s.table.Overwrite(key, hash, value, spec, now, nil) {
+			return nil
+		}
+	} else if old := new(V); s.table.Overwrite(key, hash, value, spec, now, old) {
+		m.notify(key, *old, Replaced)
+		return nil
+	}
+	return m.setUnderLock(s, key, hash, value, spec, now)
+}
+
+func (m *Map[K, V]) setUnderLock(s *shard[K, V], key K, hash uint64, value *V, spec table.EntrySpec, now expiry.Time) error {
+	var removed Removals[K, V]
+	s.lock()
+	overdrawn, err := m.storeLocked(s, key, hash, value, spec, now, &removed)
+	m.unlock(s)
+	if overdrawn {
+		m.evictToBound(s, key, hash, &removed)
+	}
+	m.Notify(&removed)
+	return err
+}
+
+// storeLocked makes value the key's value, or removes the key if the spec does
+// not allow that. If it reports overdrawn, the caller must unlock and evictToBound.
+func (m *Map[K, V]) storeLocked(
+	s *shard[K, V], key K, hash uint64, value *V, spec table.EntrySpec, now expiry.Time, removed *Removals[K, V],
+) (overdrawn bool, err error) {
+	switch {
+	case key != key: // true of NaN, which could never be found or removed
+		return false, ErrUnequalKey
+	case spec.Deadline <= now:
+		m.deleteLocked(s, key, hash, now, removed)
+		return false, nil
+	case m.tooHeavy(spec.Weight):
+		m.deleteLocked(s, key, hash, now, removed)
+		m.record(s, removed, &table.Entry[K, V]{Key: key, Value: *value}, Evicted)
+		return false, m.weightError(spec.Weight)
+	}
+
+	s.reserved.written(key)
+	need := spec.Weight
+	if old, found := s.table.Replace(key, hash, value, spec); found {
+		need -= m.dropped(s, removed, &old, m.causeOf(old.Deadline, now, Replaced))
+	} else {
+		need -= m.makeRoomLocked(s, need, now, removed)
+		s.table.Insert(key, hash, value, spec, s.policy.Admit(hash))
+	}
+	s.weight += spec.Weight
+	return need != 0 && m.room.Add(-need) < 0, nil
+}
+
+func (m *Map[K, V]) tooHeavy(weight int64) bool {
+	return weight > min(m.capacity.Load(), maxEntryWeight)
+}
+
+func (m *Map[K, V]) weightError(weight int64) error {
+	return fmt.Errorf("shardcache: the entry weighs %d, and MaxWeight allows one entry %d", weight, min(m.capacity.Load(), maxEntryWeight))
+}
+
+// Delete removes key, and reports whether it had a value that had not expired.
+func (m *Map[K, V]) Delete(key K) bool {
+	var removed Removals[K, V]
+	deleted := m.Remove(key, &removed)
+	m.Notify(&removed)
+	return deleted
+}
+
+// Remove is Delete for a caller that must put off the call of OnRemove.
+func (m *Map[K, V]) Remove(key K, removed *Removals[K, V]) bool {
+	s, hash := m.route(key)
+	s.lock()
+	deleted := m.deleteLocked(s, key, hash, expiry.Unread, removed)
+	m.unlock(s)
+	return deleted
+}
+
+func (m *Map[K, V]) deleteLocked(s *shard[K, V], key K, hash uint64, now expiry.Time, removed *Removals[K, V]) bool {
+	s.reserved.written(key)
+	old, found := s.table.Delete(key, hash)
+	if !found {
+		return false
+	}
+	cause := m.causeOf(old.Deadline, now, Deleted)
+	m.room.Add(m.dropped(s, removed, &old, cause))
+	s.policy.Trim()
+	return cause == Deleted
+}
+
+// Clear removes every entry that was stored before the call. It empties one
+// shard at a time, so writes made during the call may stay.
+func (m *Map[K, V]) Clear() {
+	if notify, _ := m.clear(); m.onRemove != nil {
+		notify()
+	}
+}
+
+// clear empties the cache, and returns the function that tells OnRemove, and of
+// how many entries.
+func (m *Map[K, V]) clear() (notify func(), count int) {
+	cleared := make([]iter.Seq[table.Entry[K, V]], len(m.shards))
+	for i := range m.shards {
+		s := &m.shards[i]
+		s.lock()
+		count += s.table.Len()
+		cleared[i] = m.clearLocked(s)
+		m.unlock(s)
+	}
+	now := m.config.Clock.Now()
+	return func() {
+		for _, entries := range cleared {
+			for old := range entries {
+				if !old.Meta.IsAbsent() {
+					m.notify(old.Key, old.Value, m.causeOf(old.Deadline, now, Deleted))
+				}
+			}
+		}
+	}, count
+}
+
+func (m *Map[K, V]) clearLocked(s *shard[K, V]) iter.Seq[table.Entry[K, V]] {
+	entries := s.table.Clear()
+	s.policy.Init(&s.table, &s.table.Recency)
+	m.room.Add(s.weight)
+	s.weight, s.reserved = 0, reservations[K]{}
+	return entries
+}

@@ -1,0 +1,52 @@
+package expiry
+
+import (
+	"sync/atomic"
+	"time"
+)
+
+// leaseEpoch starts the scale that the leases of all clocks share. It lies before
+// the time of any synctest bubble, so that times on it are positive.
+var leaseEpoch = time.Now().Add(-100 * 365 * 24 * time.Hour)
+
+func leaseTime(t time.Time) Time { return Time(max(t.Sub(leaseEpoch), 1)) }
+
+// A Lease is a deadline that many entries share, and that its owner keeps pushing
+// out. It is safe for concurrent use, and the zero value does not hold.
+type Lease struct {
+	// end is a lease time. It is negated once the lease is revoked.
+	end atomic.Int64
+}
+
+// Extend makes the lease hold until the given time, unless it was revoked.
+func (l *Lease) Extend(until time.Time) {
+	for end := int64(leaseTime(until)); ; {
+		if old := l.end.Load(); old < 0 || old >= end || l.end.CompareAndSwap(old, end) {
+			return
+		}
+	}
+}
+
+// Revoke ends the lease for good.
+func (l *Lease) Revoke() {
+	for now := int64(leaseTime(time.Now())); ; {
+		if old := l.end.Load(); old < 0 || l.end.CompareAndSwap(old, -max(min(old, now), 1)) {
+			return
+		}
+	}
+}
+
+// Holds reports whether the lease holds now.
+func (l *Lease) Holds() bool { return int64(time.Since(leaseEpoch)) < l.end.Load() }
+
+// HoldsAt reports whether the lease holds at t.
+func (l *Lease) HoldsAt(t time.Time) bool { return int64(leaseTime(t)) < l.end.Load() }
+
+// Covers reports whether a lease holds at now, which is a reading of c.
+func (c *Clock) Covers(l *Lease, now Time) bool { return int64(c.offset+now) < l.end.Load() }
+
+// EndOf returns when a lease ran out or was revoked, or else when it will run out.
+func (c *Clock) EndOf(l *Lease) Time {
+	end := l.end.Load()
+	return Time(max(end, -end)) - c.offset
+}
