@@ -148,3 +148,13 @@ func TestAStoreRepeatsNoWriteOnceItsCallHasReturned(t *testing.T) {
 		assert.Equal(t, "later", server.Do("GET", "test:"+key), key)
 	}
 }
+
+func TestAStoreDropsNoDeleteForLackOfRoom(t *testing.T) {
+	t.Parallel()
+	f, keys := startFleet(t, 1), someKeys(50)
+	c := f.connect(redisbackend.Options{Mode: redisbackend.Fixed})
+	c.fill(keys, "v")
+	time.AfterFunc(200*time.Millisecond, c.FillBacklog())
+	require.ErrorIs(t, c.DeleteMany(endedContext(t), keys), context.Canceled)
+	eventually(t, "all are deleted", func() bool { return c.count(keys, "v") == 0 })
+}

@@ -14,8 +14,8 @@ import (
 )
 
 const (
-	// MaxStuckBytes, or some 50,000 short keys, bounds a backlog that has been stuck
-	// for stuckAfter. One that drains, as after a large batch was cancelled, may hold more.
+	// MaxStuckBytes bounds a backlog that has been stuck for stuckAfter, to some 50,000
+	// short keys. One that drains, as after a large batch was cancelled, may hold more.
 	MaxStuckBytes   = 16 << 20
 	maxBacklogBytes = 128 << 20
 	stuckAfter      = 500 * time.Millisecond

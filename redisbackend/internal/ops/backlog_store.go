@@ -17,7 +17,10 @@ func (l *backlog) finish(w write, start int64, callerLeft bool) {
 
 	// No Delete may be dropped for room, so a flood of them has to wait after all.
 	// Each leaves the backlog within the time of a write.
-	for loop := l.client.loop; l.size.Load() > maxBacklogBytes && runloop.Await(loop.Context(), loop.Changes()); {
+	for loop := l.client.loop; l.size.Load() > maxBacklogBytes; {
+		if !runloop.Await(loop.Context(), loop.Changes()) {
+			return
+		}
 	}
 }
 
