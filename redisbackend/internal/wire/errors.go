@@ -89,15 +89,6 @@ func classify(err error) error {
 	return err
 }
 
-// WithoutPassword allows for servers that quote a command back in an error.
-func WithoutPassword(err error, password string) error {
-	// Redis cuts long arguments short when it quotes them.
-	if password == "" || !strings.Contains(err.Error(), "'"+password[:min(len(password), 16)]) {
-		return err
-	}
-	return SetupError{errors.New("it rejected the login, in words that quote the password")}
-}
-
 // NothingListens reports whether a dial was refused.
 func NothingListens(err error) bool {
 	const refusedOnWindows = syscall.Errno(10061)
