@@ -20,7 +20,7 @@ type Node struct {
 	Stats Stats
 
 	// ProveRole makes each read prove that the server is still a primary. It is for
-	// a node whose keys another address may take over.
+	// a node whose successor could take writes before a probe has seen it step down.
 	ProveRole atomic.Bool
 
 	config   *Config
@@ -30,11 +30,13 @@ type Node struct {
 
 	wake    chan struct{}
 	doubted atomic.Bool
+	moved   atomic.Bool // its address may no longer lead where the control connection does
 	probed  chan struct{}
 	fault   atomic.Pointer[error]
 
 	// For the probing goroutine alone.
 	control  *wire.Conn
+	dialedAt time.Duration // of control
 	lastLink linkID
 }
 
@@ -134,9 +136,14 @@ func (n *Node) OpenControl(ctx context.Context, check func(context.Context, *wir
 	if n.Link() == nil {
 		n.closeLink()
 	}
+	now := n.config.Loop.Now()
+	if now-n.dialedAt >= redialGap && n.moved.Swap(false) {
+		n.CloseControl()
+	}
 	if n.control != nil {
 		return nil
 	}
+	n.dialedAt = now
 	c, err := n.config.Dialer.Dial(ctx, n.Endpoint, wire.ControlCapacity, nil)
 	if err != nil {
 		return err

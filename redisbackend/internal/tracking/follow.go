@@ -78,7 +78,7 @@ func (t *Tracker) runFeed(ctx context.Context, n *link.Node) error {
 	defer ticker.Stop()
 	for {
 		listeners := t.listeners.Load()
-		if ctx.Err() != nil || len(listeners.byPrefix) == 0 || l.Broken() {
+		if ctx.Err() != nil || len(listeners.byPrefix) == 0 || l.Broken() || l.Superseded() {
 			return nil
 		}
 		select {

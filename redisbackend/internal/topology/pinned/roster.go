@@ -74,6 +74,17 @@ func (r *roster) record(n *link.Node, err error) {
 	if s.note(n.Control(), err); s.role != was {
 		r.kickRivals(s)
 	}
+	// A failover may have moved the address, and left its connections open.
+	if s.role == replica && r.lacksPrimary(s) {
+		n.Redial()
+	}
+}
+
+// lacksPrimary reports whether s stands for an owner that has no primary.
+func (r *roster) lacksPrimary(s *server) bool {
+	return slices.ContainsFunc(r.owners, func(o *owner) bool {
+		return slices.Contains(o.servers, s) && !slices.ContainsFunc(o.servers, func(s *server) bool { return s.role == primary })
+	})
 }
 
 // kickRivals shortens a handover: one server's new role calls the others' in doubt.

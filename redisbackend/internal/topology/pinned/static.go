@@ -55,7 +55,7 @@ func (t *Static) Prepare(list topology.List) (install func(time.Duration) error,
 		}
 		for _, o := range owners {
 			for _, s := range o.servers {
-				s.node.ProveRole.Store(len(o.servers) > 1)
+				s.node.ProveRole.Store(!t.proxies)
 			}
 		}
 		t.placement, t.owners, t.servers = placement, owners, servers

@@ -56,6 +56,7 @@ func (t *Topology) Prepare(list topology.List) (install func(time.Duration) erro
 	present := t.fleet.Table()
 	if present == nil {
 		return func(now time.Duration) error {
+			proveRoleIfAlone(list)
 			t.machine, t.probes = membership.New(now, placement, t.config.Quorum), map[*link.Node]int{}
 			t.machine.BuildWith(t.builder.lazily)
 			return nil
@@ -71,10 +72,19 @@ func (t *Topology) Prepare(list topology.List) (install func(time.Duration) erro
 		return nil, errors.New("the new list shares no node name with the present one: add the new nodes first, then remove the old")
 	}
 	return func(now time.Duration) error {
+		proveRoleIfAlone(list)
 		t.machine.Reconfigure(now, placement, moved...)
 		clear(t.probes)
 		return nil
 	}, nil
+}
+
+// proveRoleIfAlone is for a fleet of one node. When that has stepped down, no other
+// node can tell its clients that its successor takes writes.
+func proveRoleIfAlone(list topology.List) {
+	for _, servers := range list.Servers {
+		servers[0].ProveRole.Store(len(list.Servers) == 1)
+	}
 }
 
 // Connect implements [topology.Topology]. It opens whichever of the node's two
