@@ -44,6 +44,8 @@ type Link struct {
 	calls   *merge.Queue[Call, []rueidis.RedisResult]
 	sized   []queue // those whose window follows the distance to the server
 
+	window int // theirs; for the watchdog alone
+
 	config *Config
 	idle   idleConns
 
@@ -129,9 +131,13 @@ func (l *Link) resize() {
 	if trip == math.MaxInt64 {
 		return
 	}
-	window := int(min(1+max(0, trip-nearTrip)/tripPerRequest, maxWindow))
+	l.setWindow(int(1 + max(0, trip-nearTrip)/tripPerRequest))
+}
+
+func (l *Link) setWindow(window int) {
+	l.window = min(window, maxWindow)
 	for _, q := range l.sized {
-		q.SetWindow(window)
+		q.SetWindow(l.window)
 	}
 }
 

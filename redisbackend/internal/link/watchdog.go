@@ -13,6 +13,10 @@ const (
 	keepAliveTicks = int(time.Second / runloop.Tick)
 	doubtTicks     = 2 // of silence, until the node is checked
 
+	// A proxy keeps its replies in order, so one server that hangs holds up the answers
+	// of the others until the pool's timeout. That should be half a second at most.
+	proxyReadTicks = int(750 * time.Millisecond / runloop.Tick)
+
 	// bulkBytes in one tick show that reads are held up by data, not by a fault.
 	bulkBytes = 256 << 10
 )
@@ -45,6 +49,10 @@ func (l *Link) tick() {
 	}
 	l.flowing.Store(w.ticks < w.flowsUntil)
 	limit := runloop.ReadTicks
+	if l.Kind == wire.Proxy {
+		limit = proxyReadTicks
+		l.passHeldRequests()
+	}
 	if w.ticks < w.bulkUntil {
 		limit = slowReadTicks
 	}
@@ -67,5 +75,13 @@ func (l *Link) tick() {
 	if w.idleTicks >= keepAliveTicks {
 		w.idleTicks = 0
 		_, _ = l.pings.Add(runloop.NoWait, struct{}{}, 0) // nobody needs the answer
+	}
+}
+
+// passHeldRequests lets one more request out for each tick that a proxy stays silent.
+// They then wait for a hung server together, and not one after another.
+func (l *Link) passHeldRequests() {
+	if silent := l.watchdog.silentTicks; silent > 0 {
+		l.setWindow(l.window + 1)
 	}
 }
