@@ -35,7 +35,7 @@ func (l *Link) Borrow(ctx context.Context) (*Dedicated, error) {
 	if d := l.idle.take(); d != nil {
 		return d, nil
 	}
-	c, err := l.config.Dialer.Dial(ctx, l.Node.Endpoint, wire.DedicatedCapacity, nil)
+	c, err := l.config.Dialer.Dial(ctx, l.Node.Beside(l.Conn), wire.DedicatedCapacity, nil)
 	if err != nil {
 		return nil, l.Retryable(err)
 	}

@@ -28,6 +28,8 @@ type Node struct {
 	link     atomic.Pointer[Link] // nil while there is none
 	tracked  atomic.Pointer[Link] // likewise
 
+	reached atomic.Pointer[wire.Endpoint] // where the latest control connection led
+
 	wake    chan struct{}
 	doubted atomic.Bool
 	moved   atomic.Bool // its address may no longer lead where the control connection does
@@ -64,6 +66,7 @@ const probeGap = 5 * time.Millisecond
 // that a call has failed or stalled since the last probe began.
 func (n *Node) Run(ctx context.Context, probe func(doubted bool)) {
 	defer n.Disconnect()
+	n.config.Loop.Go(func() { n.followName(ctx) })
 	probe(n.doubted.Swap(false))
 	close(n.probed)
 	for runloop.Sleep(ctx, probeGap) && runloop.Await(ctx, n.wake) {
@@ -151,7 +154,9 @@ func (n *Node) OpenControl(ctx context.Context, check func(context.Context, *wir
 	n.control = c
 	ctx, done := c.Within(ctx, wire.ProbeTimeout)
 	defer done()
-	return check(ctx, c)
+	err = check(ctx, c)
+	n.reached.Store(new(n.Beside(c)))
+	return err
 }
 
 // OpenLink sees to it that the link leads to the same server as the control connection.
@@ -159,8 +164,8 @@ func (n *Node) OpenLink(ctx context.Context) error {
 	if n.LinkTo(n.control.Server) != nil {
 		return nil
 	}
-	n.closeLink()
-	c, err := n.config.Dialer.Dial(ctx, n.Endpoint, n.capacity, nil)
+	n.retireLink()
+	c, err := n.config.Dialer.Dial(ctx, *n.reached.Load(), n.capacity, nil)
 	if err != nil {
 		return err
 	}
@@ -205,7 +210,11 @@ func (n *Node) killPrevious(ctx context.Context, c *wire.Conn) error {
 // OpenTracked opens a second link, on which the server tracks the keys that are
 // read. Hear gets its notices. Any one goroutine may use it, and then calls closeLink.
 func (n *Node) OpenTracked(ctx context.Context, hear func([]rueidis.RedisMessage)) (l *Link, closeLink func(), err error) {
-	c, err := n.config.Dialer.Dial(ctx, n.Endpoint, n.capacity, hear)
+	e := n.reached.Load()
+	if e == nil {
+		return nil, nil, wire.ErrSilent
+	}
+	c, err := n.config.Dialer.Dial(ctx, *e, n.capacity, hear)
 	if err != nil {
 		return nil, nil, err
 	}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"net/netip"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -51,9 +52,10 @@ type Dialer struct {
 type Conn struct {
 	Client rueidis.Client
 	Kind   Kind
-	Info   Fields        // from INFO
-	Server uint64        // names the process; never zero
-	Trip   time.Duration // that of one command, for a start
+	Info   Fields         // from INFO
+	Server uint64         // names the process; never zero
+	Trip   time.Duration  // that of one command, for a start
+	Remote netip.AddrPort // where the address led; zero for a Unix socket
 
 	socket  *meteredConn
 	closing sync.Once
@@ -112,11 +114,14 @@ func (d Dialer) Dial(ctx context.Context, e Endpoint, capacity Capacity, hear fu
 			return nil, SetupError{fmt.Errorf("Options.Credentials: %w", err)}
 		}
 	}
-	socket, err := new(net.Dialer).DialContext(ctx, e.Network, e.Address)
+	socket, err := new(net.Dialer).DialContext(ctx, e.Network, e.dialed())
 	if err != nil {
 		return nil, err
 	}
 	c := &Conn{Kind: d.Kind, socket: &meteredConn{Conn: socket}}
+	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
+		c.Remote = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
+	}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
 	err = c.greet(e, d.TLSConfig, capacity, hear)
 	if !stop() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/netip"
 	"net/url"
 	"strconv"
 	"strings"
@@ -17,6 +18,23 @@ type Endpoint struct {
 	Database           int
 	Username, Password string
 	TLS                bool
+
+	// Resolved, unless it is zero, is dialled in place of Address.
+	Resolved netip.AddrPort
+}
+
+func (e Endpoint) dialed() string {
+	if e.Resolved.IsValid() {
+		return e.Resolved.String()
+	}
+	return e.Address
+}
+
+// Beside returns e for a further connection to the place that c has reached. A host
+// name may lead to another at each lookup.
+func (e Endpoint) Beside(c *Conn) Endpoint {
+	e.Resolved = c.Remote
+	return e
 }
 
 // Wrap adds the node's name and address to an error.

@@ -36,9 +36,9 @@ func (c *helloless) Read(p []byte) (int, error) {
 	return c.Conn.Read(p)
 }
 
-// greetProxy logs in. A proxy holds no data, so its address is identity enough.
+// greetProxy logs in. A proxy holds no data, so its place is identity enough.
 func (c *Conn) greetProxy(e Endpoint) error {
-	c.Server = xxhash.Sum64String(e.Address) | 1
+	c.Server = xxhash.Sum64String(e.Address+c.Remote.String()) | 1
 	if e.Password != "" {
 		login := []string{e.Username, e.Password}
 		if e.Username == "" || e.Username == "default" { // twemproxy knows no users
