@@ -60,12 +60,15 @@ func (t *Cluster) Prepare(list topology.List) (install func(time.Duration) error
 
 // Probe implements [topology.Topology].
 func (t *Cluster) Probe(ctx context.Context, n *link.Node, doubted bool) (record func(time.Duration) error) {
-	err := t.Connect(ctx, n)
+	err := checkRole(ctx, n)
 	var ranges []slotmap.Range
 	if answered(err) && t.slotsDue(n, doubted) {
 		var failure error
 		ranges, failure = slotmap.Ask(ctx, n.Control(), n.Endpoint)
 		err = cmp.Or(failure, err)
+	}
+	if err == nil && t.carriesData(n, ranges) {
+		err = n.OpenLink(ctx)
 	}
 	if !answered(err) {
 		n.CloseControl()
@@ -82,6 +85,14 @@ func (t *Cluster) Probe(ctx context.Context, n *link.Node, doubted bool) (record
 		}
 		return err
 	}
+}
+
+// carriesData reports whether the cluster has named a node's address, before or in the
+// ranges that it has just told. Any other is only a seed, which may lead to another
+// server at each connection.
+func (t *Cluster) carriesData(n *link.Node, ranges []slotmap.Range) (named bool) {
+	t.fleet.Locked(func(time.Duration) { named = t.servers[n] != nil && t.servers[n].namedAt != 0 })
+	return named || slices.ContainsFunc(ranges, func(r slotmap.Range) bool { return r.Primary == n.Address })
 }
 
 // slotsDue reports whether it is this probe's turn to ask for the slots.

@@ -51,17 +51,22 @@ func (r *roster) table(now time.Duration, next *router) (_ *topology.Table, chan
 // Connect implements [topology.Topology]. It returns nil if the server is a primary,
 // and then the node has a link.
 func (r *roster) Connect(ctx context.Context, n *link.Node) error {
+	if err := checkRole(ctx, n); err != nil {
+		return err
+	}
+	return n.OpenLink(ctx)
+}
+
+// checkRole returns nil if the server is a primary.
+func checkRole(ctx context.Context, n *link.Node) error {
 	// A server looks at permissions before it refuses a command as a replica, or redirects it.
 	err := n.OpenControl(ctx, func(ctx context.Context, c *wire.Conn) error {
 		return c.CheckCommands(ctx, wire.AbsentKey, wire.IsPassing)
 	})
-	if err == nil {
-		err = n.Control().CheckRole(ctx)
+	if err != nil {
+		return err
 	}
-	if err == nil {
-		err = n.OpenLink(ctx)
-	}
-	return err
+	return n.Control().CheckRole(ctx)
 }
 
 // answered reports whether a probe that ended in err has told the server's role.
