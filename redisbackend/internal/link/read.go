@@ -140,6 +140,18 @@ func (b *Batch) readSingly(keys []wire.Key, timed bool, indexes []int, results [
 
 func (l *Link) proofOfRole() rueidis.Completed { return l.Command(ProofOfRole[0], ProofOfRole[1]) }
 
+// Serves reports whether the server answers, and would take a write of k. A server of a
+// Cluster that is cut off, or has been replaced, goes on answering what names no key.
+func (l *Link) Serves(k wire.Key) bool {
+	if l.Kind != wire.Cluster {
+		return l.Ping()
+	}
+	absent := string(l.Kind.AppendTag([]byte(wire.AbsentKey), k))
+	reply := &l.Do(l.Command(ProofOfRole[0], absent))[0]
+	// While a slot moves, its server passes on the calls for absent keys.
+	return wire.RefusedWith(reply.Error(), "ASK", "MISCONF", "NOREPLICAS") || l.Failure(reply) == nil
+}
+
 // reliable reports whether replies came, and if proven is set, from a primary.
 func (l *Link) reliable(replies []rueidis.RedisResult, proven bool) bool {
 	last := &replies[len(replies)-1]

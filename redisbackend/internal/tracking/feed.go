@@ -56,6 +56,14 @@ func (g *guards) each(do func(*store.Guard)) {
 	do(g.rest)
 }
 
+// sample returns some guarded key.
+func (g *guards) sample() wire.Key {
+	for _, sg := range g.byStamp {
+		return sg.sample
+	}
+	return wire.Key{}
+}
+
 // hear runs on the client's reader, before any later reply is handed out. No keys
 // means a flush, or the end of the connection.
 func (f *Feed) hear(keys []rueidis.RedisMessage) {
@@ -87,7 +95,7 @@ func (f *Feed) confirm() {
 	if len(g.byStamp) == 0 || f.tracker.fleet.Loop().Now() >= t.LeaseEnd {
 		return
 	}
-	if f.Link.Ping() {
+	if f.Link.Serves(g.sample()) {
 		g.each(func(guard *store.Guard) { guard.Confirm(at) })
 	}
 }
