@@ -95,7 +95,7 @@ type writer struct {
 func write(b *link.Batch, changes []link.Change, markers bool) []error {
 	w := writer{Batch: b, changes: changes, markers: markers}
 	switch {
-	case b.Kind == wire.Standalone:
+	case b.Kind == wire.Standalone || b.Kind == wire.Sharded:
 		w.sendTogether()
 	case b.Kind == wire.Cluster && markers:
 		replies := b.Exchange(2*len(changes), func(i int) rueidis.Completed {

@@ -167,7 +167,7 @@ func (h *header) describe(c *Cache, value []byte, floor uint64, left int64, foun
 }
 
 // Marker implements [Format].
-func (*Enveloped) Marker(wire.Key) string { return "" }
+func (*Enveloped) Marker(wire.Kind, wire.Key) string { return "" }
 
 // PriorityKey implements [Format].
 func (f *Enveloped) PriorityKey(k wire.Key) string { return priorityKey(f.kind, f.fleetPrefix, k) }

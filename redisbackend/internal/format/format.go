@@ -48,8 +48,9 @@ type Format interface {
 	// unreachable, if the reply tells.
 	Decode(c *Cache, reply rueidis.RedisMessage, q Query) (Result, error)
 
-	// Marker returns the key that every write of k must delete, or "" if there is none.
-	Marker(k wire.Key) string
+	// Marker returns the key that every write of k must delete on a server of the
+	// given kind, or "" if there is none.
+	Marker(kind wire.Kind, k wire.Key) string
 	// PriorityKey returns the key by which the Updates of k's hash tag take turns.
 	PriorityKey(k wire.Key) string
 	// Placeholder returns new random bytes that read as a miss, or nil if no bytes do.

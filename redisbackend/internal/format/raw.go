@@ -159,8 +159,8 @@ func describeRaw(c *Cache, reply *rueidis.RedisMessage, found *store.Found) (who
 }
 
 // Marker implements [Format].
-func (f *Raw) Marker(k wire.Key) string {
-	return string(k.AppendTo(f.kind.AppendTag(append(make([]byte, 0, 64), markerPrefix...), k)))
+func (*Raw) Marker(kind wire.Kind, k wire.Key) string {
+	return string(k.AppendTo(kind.AppendTag(append(make([]byte, 0, 64), markerPrefix...), k)))
 }
 
 // PriorityKey implements [Format].
@@ -172,10 +172,8 @@ func (*Raw) Placeholder() []byte { return nil }
 // ClearFilters implements [Format]. Claims go first, or a load could fill a key that
 // the scan has passed. A list or a set is no entry, but somebody else's.
 func (f *Raw) ClearFilters(prefix string) [][]string {
-	tag, keys := "{}", wire.PatternFor(prefix)
-	if f.kind == wire.Cluster {
-		tag = "{*}"
-	}
+	const tag = "{*}"
+	keys := wire.PatternFor(prefix)
 	return [][]string{{"MATCH", markerPrefix + tag + keys, "TYPE", "string"}, {"MATCH", keys, "TYPE", "string"}}
 }
 

@@ -26,18 +26,19 @@ func (p position) index() int { return int(p & 0xffff) }
 func (p position) group() int { return int(p >> 16) }
 
 // sort puts side by side, in b.order, the keys that can share a command.
-func (b *Batch) sort(keys []wire.Key) {
+func (b *Batch) sort(keys []wire.Key, scripted bool) {
+	bySlot := b.Kind == wire.Cluster || b.Kind == wire.Sharded && scripted
 	for i, k := range keys {
-		switch b.Kind {
-		case wire.Cluster:
+		switch {
+		case bySlot:
 			b.order = append(b.order, position(k.Slot()<<16|i))
-		case wire.Proxy:
+		case b.Kind == wire.Proxy:
 			b.order = append(b.order, position(i<<16|i))
 		default:
 			b.order = append(b.order, position(i))
 		}
 	}
-	if b.Kind == wire.Cluster {
+	if bySlot {
 		slices.Sort(b.order)
 	}
 }
@@ -66,7 +67,7 @@ func (b *Batch) readCommand(keys []wire.Key, timed, alone bool) rueidis.Complete
 func (l *Link) read(keys []wire.Key, timed bool) []rueidis.RedisMessage {
 	b := l.newBatch()
 	defer b.release()
-	b.sort(keys)
+	b.sort(keys, timed)
 	for rest := b.order; len(rest) > 0; {
 		var group []position
 		members := keys

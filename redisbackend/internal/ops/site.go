@@ -69,7 +69,7 @@ func checkGuesses(t *topology.Table, before uint64) error {
 func (c *Client) apart(t *topology.Table, a, b wire.Key, ownerOfA, ownerOfB int) string {
 	switch {
 	case a == b:
-	case c.Kind == wire.Cluster && a.Slot() != b.Slot():
+	case c.kindAt(t, ownerOfA).HasSlots() && a.Slot() != b.Slot():
 		return fmt.Sprintf("are in the slots %d and %d", a.Slot(), b.Slot())
 	case c.Kind == wire.Proxy && a.HashTag() != b.HashTag():
 		return "may be on different servers behind the proxy"
@@ -77,6 +77,16 @@ func (c *Client) apart(t *topology.Table, a, b wire.Key, ownerOfA, ownerOfB int)
 		return fmt.Sprintf("are on the nodes %q and %q", t.Owners[ownerOfA].Node.Name, t.Owners[ownerOfB].Node.Name)
 	}
 	return ""
+}
+
+// kindAt returns the kind of an owner's server, as far as it is known.
+func (c *Client) kindAt(t *topology.Table, owner int) wire.Kind {
+	if owner >= 0 {
+		if l := t.Link(owner); l != nil {
+			return l.Kind
+		}
+	}
+	return c.Kind
 }
 
 // linkNamed returns the link to the owner with this name.

@@ -207,7 +207,7 @@ func (u *update) commit(ctx context.Context, orders []order) error {
 		if o == keep {
 			continue
 		}
-		switch marker := u.client.Format.Marker(u.keys[i]); {
+		switch marker := u.client.Format.Marker(u.link.Kind, u.keys[i]); {
 		case marker == "":
 		case u.client.Kind == wire.Cluster: // which refuses a script that names an absent key while its slot moves
 			commands = append(commands, []string{"DEL", marker})

@@ -18,7 +18,8 @@ const (
 )
 
 // CheckCommands tries the commands that every cache needs on a key that never
-// exists, and then more. It returns the first error that is not tolerated.
+// exists, and then more. It returns the first error that is not tolerated. It also
+// finds out if the server is [Sharded].
 func (c *Conn) CheckCommands(ctx context.Context, absent string, tolerated func(error) bool, more ...rueidis.Completed) error {
 	if c.Kind == Proxy {
 		return nil // its errors are those of one of its servers
@@ -34,9 +35,13 @@ func (c *Conn) CheckCommands(ctx context.Context, absent string, tolerated func(
 	}, more...)
 	if c.Kind == Cluster {
 		commands = append(commands, c.Command("ASKING"), c.Command("CLUSTER", "SLOTS"))
+	} else {
+		commands = append(commands, c.Command("EVAL", "return 0", "2", absent+"1", absent+"2"))
 	}
 	for _, reply := range c.Client.DoMulti(ctx, commands...) {
-		if err := reply.Error(); err != nil && !rueidis.IsRedisNil(err) && !tolerated(err) {
+		if err := reply.Error(); RefusedWith(err, "CROSSSLOT") {
+			c.Kind = Sharded
+		} else if err != nil && !rueidis.IsRedisNil(err) && !tolerated(err) {
 			if err = classify(err); IsSetupError(err) && c.Kind == Cluster {
 				return fmt.Errorf("%w, and for a Cluster %s", err, ClusterCommands)
 			}

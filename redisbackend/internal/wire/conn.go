@@ -38,6 +38,9 @@ const (
 	// Proxy is twemproxy. A command names one key: it splits an MGET, but may hang up
 	// if one part fails. It sends a script to the server of its first key.
 	Proxy
+	// Sharded passes for Standalone, but a script may name only keys of one slot. So does
+	// a sharded database of Redis Enterprise. No dialer asks for it: it is found out.
+	Sharded
 )
 
 // A Dialer opens connections, and refuses servers of another Kind.
@@ -130,6 +133,9 @@ func (d Dialer) Dial(ctx context.Context, e Endpoint, capacity Capacity, hear fu
 	if err != nil {
 		c.Close()
 		return nil, WithoutPassword(classify(err), e.Password)
+	}
+	if e.sharded {
+		c.Kind = Sharded
 	}
 	return c, nil
 }

@@ -21,6 +21,7 @@ type Endpoint struct {
 
 	// Resolved, unless it is zero, is dialled in place of Address.
 	Resolved netip.AddrPort
+	sharded  bool // as an earlier connection has found
 }
 
 func (e Endpoint) dialed() string {
@@ -33,7 +34,7 @@ func (e Endpoint) dialed() string {
 // Beside returns e for a further connection to the place that c has reached. A host
 // name may lead to another at each lookup.
 func (e Endpoint) Beside(c *Conn) Endpoint {
-	e.Resolved = c.Remote
+	e.Resolved, e.sharded = c.Remote, c.Kind == Sharded
 	return e
 }
 

@@ -44,10 +44,13 @@ func (k Key) Slot() int {
 // HashTag returns what is between the key's first braces, or else the whole key.
 func (k Key) HashTag() string { return slotter().Locate(k.String()).Hashed }
 
+// HasSlots reports whether the keys of a script must be in one slot.
+func (k Kind) HasSlots() bool { return k == Cluster || k == Sharded }
+
 // AppendTag appends the braces that put another key on the same server as key.
-// They are empty, but in a Cluster hold a number that leads to the key's slot.
+// They are empty, but where there are slots hold a number that leads to the key's slot.
 func (k Kind) AppendTag(dst []byte, key Key) []byte {
-	if dst = append(dst, '{'); k == Cluster {
+	if dst = append(dst, '{'); k.HasSlots() {
 		dst = strconv.AppendUint(dst, uint64(slotTags()[key.Slot()]), 10)
 	}
 	return append(dst, '}')
