@@ -44,8 +44,6 @@ type Link struct {
 	calls   *merge.Queue[Call, []rueidis.RedisResult]
 	sized   []queue // those whose window follows the distance to the server
 
-	window int // theirs; for the watchdog alone
-
 	config *Config
 	idle   idleConns
 
@@ -135,9 +133,8 @@ func (l *Link) resize() {
 }
 
 func (l *Link) setWindow(window int) {
-	l.window = min(window, maxWindow)
 	for _, q := range l.sized {
-		q.SetWindow(l.window)
+		q.SetWindow(min(window, maxWindow))
 	}
 }
 

@@ -101,9 +101,12 @@ func (l *Link) read(keys []wire.Key, timed bool) []rueidis.RedisMessage {
 		var group []position
 		group, rest = firstGroup(rest)
 		for n, at := range group {
-			if len(values) == len(group) {
+			switch {
+			case len(values) == len(group):
 				results[at.index()] = values[n]
-			} else {
+			case l.Kind == wire.Proxy: // the error is the key's own, and asking again would hold up the others
+				results[at.index()], _ = replies[i].ToMessage()
+			default:
 				refused = append(refused, at.index())
 			}
 		}

@@ -15,7 +15,7 @@ const (
 
 	// A proxy keeps its replies in order, so one server that hangs holds up the answers
 	// of the others until the pool's timeout. That should be half a second at most.
-	proxyReadTicks = int(750 * time.Millisecond / runloop.Tick)
+	proxyReadTicks = int(900 * time.Millisecond / runloop.Tick)
 
 	// bulkBytes in one tick show that reads are held up by data, not by a fault.
 	bulkBytes = 256 << 10
@@ -51,7 +51,9 @@ func (l *Link) tick() {
 	limit := runloop.ReadTicks
 	if l.Kind == wire.Proxy {
 		limit = proxyReadTicks
-		l.passHeldRequests()
+		if w.silentTicks > 0 { // so that requests wait for a hung server together, and not in turn
+			l.setWindow(int(l.busy.Load()) + 1)
+		}
 	}
 	if w.ticks < w.bulkUntil {
 		limit = slowReadTicks
@@ -75,13 +77,5 @@ func (l *Link) tick() {
 	if w.idleTicks >= keepAliveTicks {
 		w.idleTicks = 0
 		_, _ = l.pings.Add(runloop.NoWait, struct{}{}, 0) // nobody needs the answer
-	}
-}
-
-// passHeldRequests lets one more request out for each tick that a proxy stays silent.
-// They then wait for a hung server together, and not one after another.
-func (l *Link) passHeldRequests() {
-	if silent := l.watchdog.silentTicks; silent > 0 {
-		l.setWindow(l.window + 1)
 	}
 }

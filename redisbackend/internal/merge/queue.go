@@ -161,6 +161,12 @@ func (q *Queue[T, R]) startBatchLocked(item T, bytes int) *batch[T, R] {
 	}
 	b.items = append(b.items, item)
 	q.waiting = append(q.waiting, b)
+	q.wakeSenderLocked()
+	return b
+}
+
+// wakeSenderLocked finds a sender for a waiting batch, if the window has room.
+func (q *Queue[T, R]) wakeSenderLocked() {
 	if q.active < q.allowanceLocked() {
 		if q.active++; q.idle > 0 {
 			q.idle--
@@ -169,7 +175,6 @@ func (q *Queue[T, R]) startBatchLocked(item T, bytes int) *batch[T, R] {
 			q.senders.Go(q.run)
 		}
 	}
-	return b
 }
 
 // run stays on when there is no work, as a new goroutine would have to grow its
@@ -225,7 +230,9 @@ func (q *Queue[T, R]) run() {
 func (q *Queue[T, R]) SetWindow(window int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.window = window
+	if q.window = window; len(q.waiting) > 0 {
+		q.wakeSenderLocked()
+	}
 }
 
 // Amend changes an item if it has not been sent, and reports whether it did. The

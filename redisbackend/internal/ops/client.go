@@ -120,12 +120,17 @@ func (c *Client) retry(ctx context.Context, step func(context.Context) error) er
 		if err := c.loop.Err(ctx); err != nil {
 			return err
 		}
+		stepStart := c.loop.Ticks()
 		err := step(ctx)
 		cause, again := errors.AsType[wire.Retryable](err)
 		if !again {
 			return err
 		}
-		if c.loop.TicksSince(start) >= c.loop.WriteTicks()-1 {
+		spent := c.loop.TicksSince(start)
+		if c.Kind == wire.Proxy { // where a hung server makes each step take the pool's timeout
+			spent += c.loop.TicksSince(stepStart)
+		}
+		if spent >= c.loop.WriteTicks()-1 {
 			return cmp.Or(c.loop.Err(ctx), cause.Err)
 		}
 		runloop.Await(ctx, changed)

@@ -248,13 +248,18 @@ func (ns *namespace) await(ctx context.Context, t *topology.Table, q *query, key
 }
 
 // rereadFor keeps a read under two seconds, with a look and a first attempt before it.
-const rereadFor = 1400 * time.Millisecond
+// Through a proxy the first attempt can take longer.
+const rereadFor, rereadThroughProxyFor = 1400 * time.Millisecond, time.Second
 
 // reread reads again the keys with the given indexes, which a first attempt did
 // not reach. It is for a store, where a miss must mean that there is no value.
 func (ns *namespace) reread(ctx context.Context, keys []string, open []int, values [][]byte) (failed []store.Failure, err error) {
 	c := ns.client
-	bounded, cancel := context.WithTimeout(ctx, rereadFor)
+	limit := rereadFor
+	if c.Kind == wire.Proxy {
+		limit = rereadThroughProxyFor
+	}
+	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	for {
 		changed, asked := c.loop.Changes(), make([]string, len(open))
