@@ -32,8 +32,8 @@ func TestKeyFormatIsPinned(t *testing.T) {
 func TestTheKeysBesideEntriesArePinned(t *testing.T) {
 	k, hash := wire.Key{Prefix: "loads:", Text: "k"}, strconv.FormatUint(xxhash.Sum64String("loads:k"), 16)
 	plain, clustered := NewRaw(wire.Standalone, ""), NewRaw(wire.Cluster, "")
-	assert.Equal(t, "sc1::{}loads:k", plain.Marker(k))
-	assert.Equal(t, "sc1::{41291}loads:k", clustered.Marker(k))
+	assert.Equal(t, "sc1::{}loads:k", plain.Marker(wire.Standalone, k))
+	assert.Equal(t, "sc1::{41291}loads:k", clustered.Marker(wire.Cluster, k))
 	assert.Equal(t, "sc1::turn:{}"+hash, plain.PriorityKey(k))
 	assert.Equal(t, "sc1::turn:{41291}"+hash, clustered.PriorityKey(k))
 	assert.Equal(t, "sc1:default::{}"+hash, NewEnveloped("default", wire.Standalone).PriorityKey(k))

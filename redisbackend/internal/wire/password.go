@@ -30,7 +30,7 @@ func WithoutPassword(err error, password string) error {
 		return err
 	}
 	// It wraps nothing, or the server's words could be unwrapped.
-	safe := errors.New(strings.ReplaceAll(err.Error(), reply.Error(), kept))
+	safe := errors.New("it rejected the login: " + kept)
 	if IsSetupError(err) {
 		return SetupError{safe}
 	}
