@@ -19,8 +19,8 @@ import (
 )
 
 // ErrUnavailable reports a call that the key's node could not serve in time. Under
-// Remap only a write gives it, when too few nodes answer. A failed write may yet
-// take effect. If it does not, Remap removes the key's old value as soon as it can,
+// Remap and with a URL only a write gives it. A failed write may yet take effect.
+// If it does not, these two remove the key's old value as soon as it can,
 // and the other modes leave that as it is.
 var ErrUnavailable = wire.ErrUnavailable
 
@@ -44,13 +44,14 @@ var _ store.Store = (*Backend)(nil)
 // bounds only this call.
 //
 // Under Remap, joining a fleet in use takes a few round trips. With a fleet or a
-// node list that is new, it takes about 0.6 s.
+// node list that is new, it takes about 0.6 s. With a URL it takes a few round trips,
+// or up to 3 s if the service has failed over while no client ran.
 func New(ctx context.Context, options Options) (*Backend, error) {
 	options, err := options.checked()
 	if err != nil {
 		return nil, err
 	}
-	layout, err := options.layout(options.Nodes)
+	d, err := options.design()
 	if err != nil {
 		return nil, err
 	}
@@ -58,8 +59,11 @@ func New(ctx context.Context, options Options) (*Backend, error) {
 		return nil, errors.New("redisbackend: a strategy of your own needs an Options.StrategyID, " +
 			"by which clients tell whether they place keys alike")
 	}
-	b := assemble(options)
-	if err := b.fleet.Start(ctx, b.client.Topology, layout, b.client.Tracker.Follow); err != nil {
+	b := assemble(options, d)
+	if err = b.fleet.Start(ctx, b.client.Topology, d.layout, b.client.Tracker.Follow); err == nil && b.service() != nil {
+		err = b.service().SetupFault()
+	}
+	if err != nil {
 		_ = b.Close() // it has no failure
 		return nil, fmt.Errorf("redisbackend: %w", err)
 	}
@@ -68,9 +72,9 @@ func New(ctx context.Context, options Options) (*Backend, error) {
 }
 
 // assemble puts together the parts that the options call for. It does no I/O.
-func assemble(o Options) *Backend {
-	d, loop := o.design(), runloop.New(writeLimit)
-	links := &link.Config{Loop: loop, Dialer: o.dialer(), Encoder: d.format, RecallWrites: d.semantics == ops.Cache}
+func assemble(o Options, d design) *Backend {
+	loop := runloop.New(d.writeLimit)
+	links := &link.Config{Loop: loop, Dialer: d.dialer, Encoder: d.format, RecallWrites: d.semantics == ops.Cache}
 	fleet := topology.NewFleet(links)
 	tracker := tracking.New(fleet, tracking.Config{
 		KeyOf:         func(stored string) wire.Key { return d.format.Split(format.Subject(stored)) },
@@ -78,7 +82,7 @@ func assemble(o Options) *Backend {
 		Logger:        o.Logger.With("fleet", o.Fleet),
 	})
 	return &Backend{options: o, loop: loop, fleet: fleet, client: ops.New(ops.Config{
-		Semantics: d.semantics, Kind: d.kind, Format: d.format, Topology: d.topology(fleet, links), Fleet: fleet, Tracker: tracker,
+		Semantics: d.semantics, Kind: d.dialer.Kind, Format: d.format, Topology: d.topology(fleet, links), Fleet: fleet, Tracker: tracker,
 	})}
 }
 
@@ -96,7 +100,8 @@ func (b *Backend) Open(spec store.Spec) (store.Namespace, error) { return b.clie
 //
 // Under Fixed it refuses whatever would strand keys: other names, weights or
 // order, and addresses that leave out a node's working primary or add a second.
-// Proxies can be replaced freely. A Cluster keeps its own list, so there it fails.
+// Proxies can be replaced freely. A Cluster keeps its own list, as does the service
+// behind Options.URL, so there it fails.
 func (b *Backend) SetNodes(ctx context.Context, nodes []Node) error {
 	layout, err := b.options.layout(nodes)
 	if err != nil {

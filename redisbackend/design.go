@@ -20,9 +20,11 @@ const writeLimit = 1900 * time.Millisecond
 // A design is the parts that make up a mode. They are independent of each other, and
 // none of them knows the mode.
 type design struct {
-	kind      wire.Kind     // what is at the other end of a connection
-	format    format.Format // how a value is stored
-	semantics ops.Semantics // what a lost server means
+	layout     topology.Layout // the nodes at the start
+	dialer     wire.Dialer     // what is at the other end of a connection
+	writeLimit time.Duration
+	format     format.Format // how a value is stored
+	semantics  ops.Semantics // what a lost server means
 
 	// topology says who owns a key. It adds to links what it relies on.
 	topology func(fleet *topology.Fleet, links *link.Config) topology.Topology
@@ -30,12 +32,23 @@ type design struct {
 	inspect func(ctx context.Context, layout topology.Layout) ([]topology.Report, error)
 }
 
-func (o Options) design() design {
-	if o.Mode == Remap {
-		return o.remapDesign()
+func (o Options) design() (d design, err error) {
+	switch {
+	case o.URL != "":
+		return o.serviceDesign()
+	case o.Mode == Remap:
+		d = o.remapDesign()
+	default:
+		d = o.storeDesign()
 	}
+	d.dialer, d.writeLimit = o.dialer(), writeLimit
+	d.layout, err = o.layout(o.Nodes)
+	return d, err
+}
+
+func (o Options) storeDesign() design {
 	kind := o.dialer().Kind
-	d := design{kind: kind, format: format.NewRaw(kind, o.Mode.String()), semantics: ops.Store, inspect: o.inspectList}
+	d := design{format: format.NewRaw(kind, o.Mode.String()), semantics: ops.Store, inspect: o.inspectList}
 	switch o.Mode {
 	case Cluster:
 		d.topology = func(fleet *topology.Fleet, links *link.Config) topology.Topology {
@@ -62,7 +75,7 @@ func (o Options) remapDesign() design {
 		KeyPrefix: format.FleetPrefix(o.Fleet), Strategy: o.Strategy, StrategyID: o.StrategyID, Quorum: membership.Quorum(o.Quorum),
 	}
 	return design{
-		kind: wire.Standalone, format: format.NewEnveloped(o.Fleet, wire.Standalone), semantics: ops.Cache,
+		format: format.NewEnveloped(o.Fleet, wire.Standalone), semantics: ops.Cache,
 		topology: func(fleet *topology.Fleet, _ *link.Config) topology.Topology { return remap.New(fleet, config) },
 		inspect: func(ctx context.Context, layout topology.Layout) ([]topology.Report, error) {
 			return remap.Inspect(ctx, o.dialer(), config, layout)

@@ -49,11 +49,11 @@ func Inspect(ctx context.Context, options Options) ([]NodeReport, error) {
 	if err != nil {
 		return nil, err
 	}
-	layout, err := options.layout(options.Nodes)
+	d, err := options.design()
 	if err != nil {
 		return nil, err
 	}
-	found, err := options.design().inspect(ctx, layout)
+	found, err := d.inspect(ctx, d.layout)
 	if err = cmp.Or(err, ctx.Err()); err != nil {
 		return nil, fmt.Errorf("redisbackend: %w", err)
 	}

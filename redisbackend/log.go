@@ -35,6 +35,12 @@ func (b *Backend) logChanges() {
 		if status.Rollout != last.Rollout {
 			logger.Info("shardcache: rollout of another node list or strategy", "ongoing", status.Rollout)
 		}
+		if status.WarmFailovers > last.WarmFailovers {
+			logger.Info("shardcache: a new primary has taken over, and the cache is warm")
+		}
+		if status.ColdFailovers > last.ColdFailovers {
+			logger.Warn("shardcache: a new primary may lack acknowledged writes, so its keys start cold")
+		}
 		for _, n := range status.Nodes {
 			was, known := nodes[n.Name]
 			if !known {

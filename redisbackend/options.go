@@ -16,9 +16,30 @@ import (
 	"github.com/shardcache/shardcache/strategies"
 )
 
-// Options configures a [Backend]. Only Nodes is required.
+// Options configures a [Backend]. It needs either URL or Nodes.
 type Options struct {
-	// Nodes lists the servers, at most 1,024.
+	// URL names a Redis that places keys and fails over by itself: one endpoint, a
+	// Cluster, or Sentinels. The cache stays warm through a failover, and is never
+	// stale. A server that is lost is a miss, so caches must have a TTL.
+	//
+	//	redis://user:password@host:6379/0        one endpoint, or any server of a Cluster
+	//	rediss://a:6379?addr=b:6379&addr=c:6379  several servers of a Cluster, with TLS
+	//	redis://s1:26379?master_name=main&addr=s2:26379&password=secret
+	//
+	// The last is Sentinel as go-redis spells it: a login before the host is the
+	// Sentinels', and username and password are the servers'. With master_set, as in
+	// rueidis, the login before the host is the servers', and the Sentinels' is
+	// sentinel_username and sentinel_password. The parameters db, skip_verify,
+	// client_name and protocol are honoured too. Those that tune the pools, retries and
+	// timeouts of the two libraries are ignored, and any other is an error.
+	URL string
+
+	// TrustFailover, with URL, acknowledges a write without waiting for the replicas,
+	// and keeps the cache through every failover unchecked. A replica that lags then
+	// brings old values back. It is for services that hide their replication.
+	TrustFailover bool
+
+	// Nodes lists servers over which the backend spreads the keys itself, at most 1,024.
 	Nodes []Node
 
 	// Strategy places keys on nodes. Nil is [strategies.Rendezvous].
@@ -107,6 +128,10 @@ const maxNodes = 1024
 func (o Options) checked() (Options, error) {
 	_, builtin := strategies.Format(o.Strategy)
 	switch {
+	case o.URL != "" && (len(o.Nodes) > 0 || o.Mode != Remap || o.Strategy != nil || o.StrategyID != "" || o.Quorum != QuorumLive):
+		return o, errors.New("redisbackend: with Options.URL the service places the keys, so Nodes, Mode, Strategy, StrategyID and Quorum have no use")
+	case o.URL == "" && o.TrustFailover:
+		return o, errors.New("redisbackend: Options.TrustFailover is only for Options.URL")
 	case o.Mode > Proxy:
 		return o, fmt.Errorf("redisbackend: Options.Mode %d is not a mode", o.Mode)
 	case o.Mode != Remap && (o.StrategyID != "" || o.Fleet != "" || o.Quorum != QuorumLive):
@@ -117,6 +142,8 @@ func (o Options) checked() (Options, error) {
 		return o, fmt.Errorf("redisbackend: Options.Quorum %d is not a quorum", o.Quorum)
 	case builtin && o.StrategyID != "":
 		return o, errors.New("redisbackend: Options.StrategyID is only for a strategy of your own")
+	case o.URL == "" && len(o.Nodes) == 0:
+		return o, errors.New("redisbackend: Options.URL is empty, and Options.Nodes has 0 nodes; give one of them")
 	case len(o.Fleet) > format.MaxNameSize:
 		return o, fmt.Errorf("redisbackend: Options.Fleet is longer than %d bytes", format.MaxNameSize)
 	}

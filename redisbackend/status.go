@@ -42,6 +42,10 @@ type Status struct {
 	// Nodes is in the order of the node list. For a Cluster it holds the
 	// primaries that have slots, by address.
 	Nodes []NodeStatus
+
+	// WarmFailovers and ColdFailovers count, with Options.URL, the times that this backend
+	// has gone on with another primary or a restarted one, and the values stayed or did not.
+	WarmFailovers, ColdFailovers uint64
 }
 
 // NodeStatus is one node as one backend sees it.
@@ -61,6 +65,24 @@ type NodeStatus struct {
 	RequestTime              time.Duration
 	// Ejections counts the times that this backend saw the node go down.
 	Ejections uint64
+
+	// Service is zero without Options.URL.
+	Service ServiceStatus
+}
+
+// ServiceStatus is what a primary behind Options.URL allows.
+type ServiceStatus struct {
+	// Tracking says that it tells of changes, without which a local tier keeps its
+	// copies for under a second.
+	Tracking bool
+	// Wait says that it takes the WAIT command, without which every failover is cold.
+	Wait bool
+	// Replicas counts those that are online.
+	Replicas int
+	// Warm says that a failover now would keep the cache: the replicas have every
+	// acknowledged write. It comes a second or two after they have caught up. With
+	// TrustFailover nothing is checked, and it is never set.
+	Warm bool
 }
 
 // Status returns at once, with no I/O.
@@ -76,6 +98,16 @@ func (b *Backend) Status() Status {
 			Err: o.Fault, RefusedWrites: stats.RefusedWrites.Load(),
 			Requests: stats.Requests.Load(), FailedRequests: stats.FailedRequests.Load(),
 			RequestTime: time.Duration(stats.RequestTime.Load()), Ejections: stats.Ejections.Load(),
+		}
+		if l := t.Link(i); l != nil && o.Node.Locator != nil {
+			status.Nodes[i].Addr = l.Located
+		}
+	}
+	if s := b.service(); s != nil {
+		status.WarmFailovers, status.ColdFailovers = s.Failovers()
+		for i := range status.Nodes {
+			h := s.HealthOf(t, i)
+			status.Nodes[i].Service = ServiceStatus{Tracking: h.Tracking, Wait: h.Wait, Replicas: h.Replicas, Warm: h.Warm}
 		}
 	}
 	return status

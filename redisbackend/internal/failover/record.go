@@ -100,7 +100,9 @@ func decodeRecord(text string) (*record, error) {
 	// A number that does not parse reads as another, which the comparison below finds.
 	number := func(text string, base, bits int) uint64 { n, _ := strconv.ParseUint(text, base, bits); return n }
 	moment := func(name string) time.Duration { return time.Duration(number(fields[name], 10, 53)) * time.Microsecond }
-	list := func(name string) []string { return strings.FieldsFunc(fields[name], func(c rune) bool { return c == ',' }) }
+	list := func(name string) []string {
+		return strings.FieldsFunc(fields[name], func(c rune) bool { return c == ',' })
+	}
 
 	r := &record{
 		history: history{number(fields["server"], 16, 64), fields["replid"]},

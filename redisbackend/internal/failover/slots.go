@@ -30,6 +30,12 @@ func NewSlots(spans ...Span) Slots {
 	return set
 }
 
+// Has reports whether a slot is in the set.
+func (set Slots) Has(slot int) bool {
+	at, _ := slices.BinarySearchFunc(set, slot, func(s Span, slot int) int { return s.Last - slot })
+	return at < len(set) && set[at].First <= slot
+}
+
 // Without returns the slots that are not among others.
 func (set Slots) Without(others Slots) Slots {
 	var rest Slots

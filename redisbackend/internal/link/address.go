@@ -33,7 +33,7 @@ func (l *Link) Superseded() bool {
 // lookup that fails changes nothing.
 func (n *Node) followName(ctx context.Context) {
 	host, _, _ := net.SplitHostPort(n.Address)
-	if _, err := netip.ParseAddr(host); err == nil || n.Network != "tcp" {
+	if _, err := netip.ParseAddr(host); err == nil || n.Network != "tcp" || n.Locator != nil {
 		return
 	}
 	// Nodes look at the same moments, so the resolver merges the lookups of one host.

@@ -136,6 +136,9 @@ func (n *Node) Control() *wire.Conn { return n.control }
 // OpenControl opens the control connection if there is none, and checks a new one.
 // After an error the caller closes it.
 func (n *Node) OpenControl(ctx context.Context, check func(context.Context, *wire.Conn) error) error {
+	if n.control != nil && n.Locator != nil && n.Locator.Left(n.control.Located) {
+		n.Redial()
+	}
 	if n.Link() == nil {
 		n.closeLink()
 	}

@@ -207,6 +207,11 @@ func (c *Client) sweep(prefix string, job *clearJob) error {
 		}
 		return nil
 	})
+	for i := range t.Owners {
+		if err == nil && !c.replicate(c.loop.Context(), &t.Owners[i]) {
+			err = t.Owners[i].Node.Wrap(errUnreplicated)
+		}
+	}
 	if after, now := c.Fleet.Snapshot(); err == nil && !(after.Steady(now) &&
 		slices.EqualFunc(t.Owners, after.Owners, func(a, b topology.Owner) bool { return a.Term == b.Term })) {
 		return errUnsteady

@@ -39,6 +39,8 @@ func (c *Client) siteOf(keys []wire.Key) (site, error) {
 		switch verdict := at.routes[i].Verdict; {
 		case verdict == topology.Unreachable:
 			return at, t.Explain(now, k, nil, nil)
+		case verdict == topology.Contested && c.kindAt(t, at.routes[i].Owner) == wire.Cluster:
+			return at, wire.Retryable{Err: wire.Unavailable(fmt.Sprintf("slot %d is on its way to another server", k.Slot()))}
 		case verdict == topology.Contested:
 			return at, wire.Retryable{Err: wire.Unavailable("clients with different node lists disagree on the key's node")}
 		case verdict != topology.Serve || c.backlog.hides(k):

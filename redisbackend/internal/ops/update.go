@@ -103,10 +103,16 @@ func (u *update) attempt(ctx context.Context, edit func([]store.Cell) error) err
 	if err := u.holdPlaces(ctx, orders); err != nil {
 		return err
 	}
-	if err := u.commit(ctx, orders); err != nil || u.confirm(ctx) == nil {
+	if err := u.commit(ctx, orders); err != nil {
 		return err
 	}
-	return ns.client.retry(ctx, u.confirm)
+	switch o := &u.table.Owners[u.routes[0].Owner]; {
+	case o.Barrier == nil && u.confirm(ctx) != nil:
+		return ns.client.retry(ctx, u.confirm)
+	case !ns.client.replicate(ctx, o):
+		return cmp.Or(ns.client.loop.Err(ctx), inDoubt(o.Node.Wrap(errUnreplicated)))
+	}
+	return nil
 }
 
 // eval returns the words that run a script on the keys, and on more after them.
@@ -240,7 +246,7 @@ func (u *update) send(ctx context.Context, commands link.Call) error {
 	switch err := l.Failure(last); {
 	// A proxy that has lost its server says so in the words of any system error.
 	case last.NonRedisError() != nil, l.Kind == wire.Proxy && wire.IsFinal(err) && !wire.RefusedWith(err, "OOM", "WRONGTYPE"):
-		return cmp.Or(u.client.loop.Err(ctx), wire.Unavailable("the update may or may not have been made: "+l.Node.Wrap(err).Error()))
+		return cmp.Or(u.client.loop.Err(ctx), inDoubt(l.Node.Wrap(err)))
 	case wire.IsFinal(err):
 		return fmt.Errorf("redisbackend: %w", l.Node.Wrap(err))
 	case err != nil:
@@ -257,10 +263,15 @@ func (u *update) send(ctx context.Context, commands link.Call) error {
 	return nil
 }
 
+func inDoubt(cause error) error {
+	return wire.Unavailable("the update may or may not have been made: " + cause.Error())
+}
+
 // stands reports whether the stamped entries that were read would be read the same way at.
 func (u *update) stands(at site) bool {
 	for i, k := range u.keys {
-		if stamp := u.routes[i].Stamp; at.routes[i].Stamp != stamp || at.table.Floor(k.Text, stamp) != u.table.Floor(k.Text, stamp) {
+		if stamp := u.routes[i].Stamp; at.routes[i].Stamp != stamp || at.routes[i].Term != u.routes[i].Term ||
+			at.table.Floor(k.Text, stamp) != u.table.Floor(k.Text, stamp) {
 			return false
 		}
 	}

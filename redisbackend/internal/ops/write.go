@@ -29,6 +29,7 @@ type write struct {
 	node       *link.Node
 	link       *link.Link
 	ticket     link.WriteTicket // while it is under way
+	barrier    barrier
 	sendsValue bool
 	fate       fate
 	cause      error // why it failed
@@ -140,7 +141,11 @@ func (ns *namespace) writeAll(ctx context.Context, start int64, writes []write) 
 		t, now := c.Fleet.Snapshot()
 		left, hopeless := 0, 0
 		for i := range writes {
-			if w := &writes[i]; !w.confirm(t, now) {
+			w := &writes[i]
+			if w.fate == applied && !w.barrier.passed(now) {
+				c.awaitBarrier(bounded, start, &w.barrier)
+			}
+			if !w.confirm(t, now) {
 				left++
 				if w.fate == rejected || t.Route(now, w.key).Verdict == topology.Unreachable {
 					hopeless++
@@ -197,6 +202,9 @@ func (w *write) plan(t *topology.Table, now time.Duration) bool {
 	if w.ticket.Valid() || w.fate == rejected || w.confirm(t, now) {
 		return false
 	}
+	if w.fate == applied && w.barrier.pending() {
+		return false
+	}
 	route := t.Route(now, w.key)
 	if route.Verdict > topology.Contested || w.fate == doubtful && route.Stamp == w.route.Stamp {
 		return false
@@ -206,6 +214,7 @@ func (w *write) plan(t *topology.Table, now time.Duration) bool {
 		return false
 	}
 	w.route, w.node, w.link, w.fate = route, l.Node, l, undone
+	w.barrier = barrier{Barrier: t.Owners[route.Owner].Barrier}
 	w.sendsValue = w.millis != 0 && route.Verdict == topology.Serve
 	return true
 }
@@ -228,7 +237,8 @@ func (c *Client) collect(ctx context.Context, w *write) (again bool) {
 	w.ticket, w.cause = link.WriteTicket{}, cmp.Or(err, failure)
 	switch {
 	case err != nil: // it was never sent
-	case failure == nil:
+	// A slot that is on the move is cached nowhere, and its old server does not have the key.
+	case failure == nil, w.route.Verdict == topology.Contested && wire.RefusedWith(failure, "ASK"):
 		w.fate = applied
 	case !wire.IsRefusal(failure):
 		if w.unanswered = true; w.sendsValue && !c.Topology.Unanswered(w.node, w.route) {
@@ -251,7 +261,7 @@ func (c *Client) collect(ctx context.Context, w *write) (again bool) {
 
 // confirm reports whether the write is done.
 func (w *write) confirm(t *topology.Table, now time.Duration) bool {
-	if w.fate == applied && t.Confirms(now, w.key, w.route) {
+	if w.fate == applied && w.barrier.passed(now) && t.Confirms(now, w.key, w.route) {
 		w.fate = confirmed
 	}
 	return w.fate == confirmed
@@ -270,6 +280,9 @@ func (c *Client) giveUp(w *write, start int64, err error) error {
 	}
 	if callerLeft {
 		return err
+	}
+	if w.fate == applied && w.barrier.pending() {
+		w.cause = errUnreplicated
 	}
 	t, now := c.Fleet.Snapshot()
 	return t.Explain(now, w.key, w.node, w.cause)

@@ -42,12 +42,24 @@ type Owner struct {
 	Server uint64     // the only process there that may be used
 	Term   uint64     // changes when its values may have been lost
 	Fault  error      // why it does not serve, as far as that is known
+	// Barrier, unless it is nil, must be passed by each write that the server applies.
+	Barrier Barrier
 
 	Known   bool // the topology has made up its mind about it
 	Up      bool // it has keys
 	Settled bool // all clients agree on that
 	Suspect bool // this client does not use it for now
 	Lost    bool // calls need not wait for it
+}
+
+// A Barrier holds back the writes of one term until they would outlast a failover.
+type Barrier interface {
+	// Passed reports whether a write that was answered before a time may be acknowledged,
+	// and if not, whether that can still come. Otherwise the write may have been lost.
+	Passed(answeredAt time.Duration) (passed, open bool)
+	// Next asks for the barrier to be moved up to now. The channel is closed when that has
+	// been tried, and within a few ticks.
+	Next() <-chan struct{}
 }
 
 // A State sums up an owner for people.
@@ -75,8 +87,12 @@ func (o *Owner) State() State {
 	return Up
 }
 
-// NoLease is the LeaseEnd of a table that needs no lease.
-const NoLease time.Duration = math.MaxInt64
+const (
+	// NoLease is the LeaseEnd of a table that needs no lease.
+	NoLease time.Duration = math.MaxInt64
+	// LeasePerOwner is that of a table whose Route checks a lease for each owner.
+	LeasePerOwner = NoLease - 1
+)
 
 // A Table is an immutable answer to where keys go. Calls know no other.
 type Table struct {
@@ -123,6 +139,11 @@ type Router interface {
 // Link returns the link to an owner, or nil.
 func (t *Table) Link(owner int) *link.Link {
 	return t.Owners[owner].Node.LinkTo(t.Owners[owner].Server)
+}
+
+// Leased reports whether the lease that covers a key holds.
+func (t *Table) Leased(now time.Duration, k wire.Key) bool {
+	return now < t.LeaseEnd && (t.LeaseEnd != LeasePerOwner || t.Route(now, k).Verdict == Serve)
 }
 
 // Fenced reports whether the lease has ended, and is not about to be renewed.

@@ -92,7 +92,7 @@ func (f *Feed) confirm() {
 	f.mu.Lock()
 	g, t := f.alignLocked()
 	f.mu.Unlock()
-	if len(g.byStamp) == 0 || f.tracker.fleet.Loop().Now() >= t.LeaseEnd {
+	if len(g.byStamp) == 0 || !t.Leased(f.tracker.fleet.Loop().Now(), g.sample()) {
 		return
 	}
 	if f.Link.Serves(g.sample()) {

@@ -41,6 +41,10 @@ const (
 	// Sharded passes for Standalone, but a script may name only keys of one slot. So does
 	// a sharded database of Redis Enterprise. No dialer asks for it: it is found out.
 	Sharded
+	// Sentinel watches servers, and has no keys.
+	Sentinel
+	// Any is for a Dialer that takes both Standalone and Cluster. Each Conn says which it is.
+	Any
 )
 
 // A Dialer opens connections, and refuses servers of another Kind.
@@ -48,6 +52,10 @@ type Dialer struct {
 	Kind        Kind
 	TLSConfig   *tls.Config
 	Credentials func(ctx context.Context, node string) (username, password string, err error)
+	ClientName  string
+	RESP2       bool
+	// Anonymous accepts servers that hide their run_id. They all count as one process.
+	Anonymous bool
 }
 
 // A Conn is one connection to one server process. It never reconnects, so what
@@ -59,6 +67,8 @@ type Conn struct {
 	Server uint64         // names the process; never zero
 	Trip   time.Duration  // that of one command, for a start
 	Remote netip.AddrPort // where the address led; zero for a Unix socket
+	// Located is the endpoint's address, or the one that its Locator gave.
+	Located string
 
 	socket  *meteredConn
 	closing sync.Once
@@ -73,6 +83,8 @@ type Capacity struct {
 var (
 	// ControlCapacity is for probes and administration.
 	ControlCapacity = Capacity{bufferSize: 1 << 10, ringScale: 2}
+	// BeatCapacity is for one caller's small pipelines.
+	BeatCapacity = Capacity{bufferSize: 4 << 10, ringScale: 2}
 	// DedicatedCapacity is for a connection that one caller has to itself.
 	DedicatedCapacity = Capacity{bufferSize: minBufferSize, ringScale: 2}
 )
@@ -117,16 +129,22 @@ func (d Dialer) Dial(ctx context.Context, e Endpoint, capacity Capacity, hear fu
 			return nil, SetupError{fmt.Errorf("Options.Credentials: %w", err)}
 		}
 	}
+	if e.Locator != nil {
+		var err error
+		if e.Address, err = e.Locator.Locate(ctx); err != nil {
+			return nil, err
+		}
+	}
 	socket, err := new(net.Dialer).DialContext(ctx, e.Network, e.dialed())
 	if err != nil {
 		return nil, err
 	}
-	c := &Conn{Kind: d.Kind, socket: &meteredConn{Conn: socket}}
+	c := &Conn{Kind: d.Kind, Located: e.Address, socket: &meteredConn{Conn: socket}}
 	if tcp, ok := socket.RemoteAddr().(*net.TCPAddr); ok {
 		c.Remote = netip.AddrPortFrom(tcp.AddrPort().Addr().Unmap(), tcp.AddrPort().Port())
 	}
 	stop := context.AfterFunc(ctx, func() { socket.Close() })
-	err = c.greet(e, d.TLSConfig, capacity, hear)
+	err = c.greet(e, d, capacity, hear)
 	if !stop() {
 		err = fmt.Errorf("no answer after connecting: %w", ctx.Err())
 	}
@@ -160,10 +178,10 @@ func (d Dialer) askCredentials(ctx context.Context, node string) (username, pass
 	}
 }
 
-func (c *Conn) greet(e Endpoint, config *tls.Config, capacity Capacity, hear func([]rueidis.RedisMessage)) error {
+func (c *Conn) greet(e Endpoint, d Dialer, capacity Capacity, hear func([]rueidis.RedisMessage)) error {
 	var stream net.Conn = c.socket
 	if e.TLS {
-		config = cmp.Or(config, &tls.Config{MinVersion: tls.VersionTLS12}).Clone()
+		config := cmp.Or(d.TLSConfig, &tls.Config{MinVersion: tls.VersionTLS12}).Clone()
 		if config.ServerName == "" {
 			config.ServerName, _, _ = net.SplitHostPort(e.Address)
 		}
@@ -179,6 +197,7 @@ func (c *Conn) greet(e Endpoint, config *tls.Config, capacity Capacity, hear fun
 		InitAddress: []string{e.Address},
 		Username:    login.Username,
 		Password:    login.Password,
+		ClientName:  d.ClientName,
 		SelectDB:    e.Database,
 		DialCtxFn: func(context.Context, string, *net.Dialer, *tls.Config) (net.Conn, error) {
 			if dialed.Swap(true) {
@@ -186,7 +205,7 @@ func (c *Conn) greet(e Endpoint, config *tls.Config, capacity Capacity, hear fun
 			}
 			return stream, nil
 		},
-		AlwaysRESP2:           c.Kind == Proxy,
+		AlwaysRESP2:           c.Kind == Proxy || d.RESP2,
 		ForceSingleClient:     true,
 		PipelineMultiplex:     -1,
 		BlockingPipeline:      -1,
@@ -210,19 +229,30 @@ func (c *Conn) greet(e Endpoint, config *tls.Config, capacity Capacity, hear fun
 		return err
 	case c.Kind == Proxy:
 		return c.greetProxy(e)
+	case c.Kind == Sentinel: // whose users are often denied INFO
+		return nil
 	}
 	info, err := c.timed("INFO")
 	if err != nil {
 		return err
 	}
 	c.Info = ParseInfo(info)
-	switch clustered := c.Info["cluster_enabled"] == "1"; {
+	clustered := c.Info["cluster_enabled"] == "1"
+	if c.Kind == Any {
+		if c.Kind = Standalone; clustered {
+			c.Kind = Cluster
+		}
+	}
+	switch {
+	case c.Info["redis_mode"] == "sentinel" || c.Info["server_mode"] == "sentinel":
+		return SetupError{errors.New("it is a Sentinel: give it in Options.URL, with ?master_name=NAME")}
 	case clustered && c.Kind != Cluster:
 		return SetupError{errors.New("it is part of a Redis Cluster; list standalone servers, or set Options.Mode to Cluster")}
 	case !clustered && c.Kind == Cluster:
 		return SetupError{errors.New("it is not part of a Redis Cluster, as Options.Mode says")}
-	case c.Info["run_id"] == "":
-		return SetupError{errors.New("its INFO has no run_id, without which a restart cannot be told")}
+	case c.Info["run_id"] == "" && !d.Anonymous:
+		return SetupError{errors.New("its INFO has no run_id, without which a restart or a failover cannot be told; " +
+			"Options.URL with TrustFailover does without")}
 	}
 	c.Server = xxhash.Sum64String(fmt.Sprint(c.Info["run_id"], "/", e.Database)) | 1
 	return nil

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"net"
@@ -18,6 +19,8 @@ type Endpoint struct {
 	Database           int
 	Username, Password string
 	TLS                bool
+	// Locator, unless it is nil, knows where the server is. Address is then only its name.
+	Locator Locator
 
 	// Resolved, unless it is zero, is dialled in place of Address.
 	Resolved netip.AddrPort
@@ -34,8 +37,17 @@ func (e Endpoint) dialed() string {
 // Beside returns e for a further connection to the place that c has reached. A host
 // name may lead to another at each lookup.
 func (e Endpoint) Beside(c *Conn) Endpoint {
+	e.Address, e.Locator = c.Located, nil
 	e.Resolved, e.sharded = c.Remote, c.Kind == Sharded
 	return e
+}
+
+// A Locator finds a server that moves.
+type Locator interface {
+	// Locate asks afresh for the server's address.
+	Locate(ctx context.Context) (address string, err error)
+	// Left reports, with no I/O, whether the server is known to have left an address.
+	Left(address string) bool
 }
 
 // Wrap adds the node's name and address to an error.

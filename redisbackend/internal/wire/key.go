@@ -56,6 +56,9 @@ func (k Kind) AppendTag(dst []byte, key Key) []byte {
 	return append(dst, '}')
 }
 
+// SlotTag returns the braces that put a key in a slot of a Cluster.
+func SlotTag(slot int) string { return "{" + strconv.FormatUint(uint64(slotTags()[slot]), 10) + "}" }
+
 // slotter is a placement that serves only to find slots.
 var slotter = sync.OnceValue(func() *strategies.Placement {
 	p, _ := strategies.New(strategies.ClusterSlots(), []strategies.Node{{Name: "any"}}) // it is valid

@@ -120,7 +120,17 @@ func AtRest(links []*link.Link) (claims []string, err error) {
 
 // Own returns the slots that a server claims in its answer to CLUSTER NODES.
 // It fails if one is being handed over.
-func Own(nodes string) (own []Range, err error) {
+func Own(nodes string) ([]Range, error) {
+	own, moving := Claims(nodes)
+	if len(moving) > 0 {
+		return nil, ErrResharding
+	}
+	return own, nil
+}
+
+// Claims returns the slots that a server owns by its answer to CLUSTER NODES, and those
+// that it is handing over or taking in.
+func Claims(nodes string) (own, moving []Range) {
 	const firstSlotField = 8
 	for line := range strings.Lines(nodes) {
 		fields := strings.Fields(line)
@@ -128,14 +138,16 @@ func Own(nodes string) (own []Range, err error) {
 			continue
 		}
 		for _, claim := range fields[firstSlotField:] {
+			// A slot on the move is given as [SLOT->-ID] or [SLOT-<-ID].
+			claim, moves := strings.CutPrefix(claim, "[")
 			from, to, _ := strings.Cut(claim, "-")
-			first, err := strconv.Atoi(from)
-			last, _ := strconv.Atoi(cmp.Or(to, from))
-			if err != nil {
-				return nil, ErrResharding
+			first, _ := strconv.Atoi(from)
+			if last, _ := strconv.Atoi(cmp.Or(to, from)); moves {
+				moving = append(moving, Range{First: first, Last: first})
+			} else {
+				own = append(own, Range{First: first, Last: last})
 			}
-			own = append(own, Range{First: first, Last: last})
 		}
 	}
-	return own, nil
+	return own, moving
 }

@@ -1,0 +1,135 @@
+package service_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/redisbackend"
+)
+
+// longLag is enough for the clients to give up the replica, and acknowledge writes without it.
+const longLag = 3500 * time.Millisecond
+
+func TestACrashWithTheReplicaCaughtUpKeepsEveryKeyThoughAWriterDiesToo(t *testing.T) {
+	onEachKind(t, func(t *testing.T, s *redistest.Service) {
+		l := startLoad(t, s, redisbackend.Options{})
+		l.awaitWarm()
+		s.Primary.Kill()
+		l.killWriter()
+		s.Crash()
+		t.Log("hits resumed after", l.awaitFailovers(1))
+		l.checkWarm()
+	})
+}
+
+func TestAPlannedFailoverAndOneBackKeepEveryKey(t *testing.T) {
+	onEachKind(t, func(t *testing.T, s *redistest.Service) {
+		l := startLoad(t, s, redisbackend.Options{})
+		for n := range uint64(2) {
+			l.awaitWarm()
+			s.FailOver(false)
+			t.Log("hits resumed after", l.awaitFailovers(n+1))
+			l.checkWarm()
+			s.Rejoin()
+		}
+		t.Log(l.failedWrites.Load(), "writes failed")
+	})
+}
+
+func TestAReplicaThatLagsBrieflyHasEveryAcknowledgedWrite(t *testing.T) {
+	onEachKind(t, func(t *testing.T, s *redistest.Service) {
+		l := startLoad(t, s, redisbackend.Options{})
+		l.awaitWarm()
+		s.HoldReplication()
+		time.Sleep(300 * time.Millisecond)
+		s.Primary.Kill()
+		l.killWriter()
+		s.Crash()
+		l.awaitFailovers(1)
+		l.checkWarm()
+	})
+}
+
+func TestAReplicaThatLagsLongIsPromotedColdAndNeverStale(t *testing.T) {
+	onEachKind(t, func(t *testing.T, s *redistest.Service) {
+		l := startLoad(t, s, redisbackend.Options{})
+		l.awaitWarm()
+		s.HoldReplication()
+		l.clients[0].fill(l.idle, 2)
+		s.FailOver(true)
+		t.Log("hits resumed after", l.awaitFailovers(1))
+		l.check()
+		assert.Zero(t, l.clients[1].count(l.idle, 1))
+		assert.Equal(t, uint64(1), l.clients[0].backend.Status().ColdFailovers)
+	})
+}
+
+// This is also the proof that the tests above can fail.
+func TestTrustFailoverKeepsWhatALaggingReplicaHas(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartService(t, redistest.Endpoint)
+	l := startLoad(t, s, redisbackend.Options{TrustFailover: true})
+	time.Sleep(300 * time.Millisecond)
+	require.NoError(t, s.Replica.Await("GET sc1:default:test:"+l.idle[len(l.idle)-1], "\x01"))
+	s.HoldReplication()
+	time.Sleep(500 * time.Millisecond)
+	s.Crash()
+	l.awaitFailovers(1)
+	l.clients[1].awaitAll(l.idle, 1)
+	assert.Positive(t, l.stale.Load())
+}
+
+func TestARestartFromAnOldFileIsNeverStale(t *testing.T) {
+	onEachKind(t, func(t *testing.T, s *redistest.Service) {
+		l := startLoad(t, s, redisbackend.Options{})
+		l.awaitWarm()
+		file := s.Primary.Snapshot()
+		l.clients[2].fill(l.idle, 2)
+		s.Replica.Kill() // or a slow restart would be a failover
+		l.killWriter()
+		require.NoError(t, s.Primary.RestartFrom(file))
+		l.awaitFailovers(1)
+		l.check()
+		assert.Zero(t, l.clients[1].count(l.idle, 1))
+	})
+}
+
+func TestAReplicasDeathAndReturnCostNoKeyAndHardlyARead(t *testing.T) {
+	onEachKind(t, func(t *testing.T, s *redistest.Service) {
+		l := startLoad(t, s, redisbackend.Options{})
+		l.awaitWarm()
+		l.longestGap.Store(0)
+		s.Replica.Kill()
+		time.Sleep(longLag)
+		require.NoError(t, s.Replica.Restart())
+		s.Rejoin()
+		l.awaitWarm()
+		l.awaitHits()
+		gap := time.Duration(l.longestGap.Load())
+		t.Log("longest time without a hit:", gap, "failed writes:", l.failedWrites.Load())
+		// Reads that waited for the replica to be given up would miss for longer.
+		assert.Less(t, gap, 1500*time.Millisecond)
+		l.checkWarm()
+	})
+}
+
+func TestAStallOfTheOnlyServerCostsNoKey(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	c, other := connectTo(t, server.URL()), connectTo(t, server.URL())
+	keys, _ := someKeys(&redistest.Service{}, "key", 100)
+	c.fill(keys, 1)
+	require.NoError(t, server.Pause())
+	start := time.Now()
+	require.ErrorIs(t, c.Set(t.Context(), "written", 1), redisbackend.ErrUnavailable)
+	assert.Zero(t, c.count(keys, 1))
+	time.Sleep(6*time.Second - time.Since(start))
+	require.NoError(t, server.Resume())
+	c.awaitAll(keys, 1)
+	other.awaitAll(keys, 1)
+	assert.Zero(t, c.backend.Status().ColdFailovers)
+}
