@@ -137,8 +137,10 @@ func TestOneClientIsCutOffFromOneNode(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			_, h := busyFleet(t, 3)
 			cut(h.clients[0].links[1])
-			h.rewrite(h.clients[0])
-			h.awaitCaching(h.clients...)
+			require.ErrorIs(t, h.write(h.clients[0], false, h.quiet...), redisbackend.ErrUnavailable)
+			h.awaitCaching(h.clients[1:]...)
+			h.readAll()
+			assert.Zero(t, h.clients[1].Status().Nodes[1].Ejections, "the others vouch for the node")
 			h.clients[0].links[1].Heal()
 			h.converge()
 		})
@@ -260,9 +262,9 @@ func TestFlushAll(t *testing.T) {
 // The node that was ejected has the only view left, and nobody knows better.
 func TestLostViewDoesNotReviveOldValues(t *testing.T) {
 	for name, forget := range map[string]func(*redistest.Server){
-		"flushed": func(s *redistest.Server) { s.Do("FLUSHALL") },
-		"evicted": func(s *redistest.Server) { s.Do("DEL", "sc1:default:view") },
-		"killed":  func(s *redistest.Server) { s.Kill() },
+		"flushed":   func(s *redistest.Server) { s.Do("FLUSHALL") },
+		"evicted":   func(s *redistest.Server) { s.Do("DEL", "sc1:default:view") },
+		"restarted": func(s *redistest.Server) { assert.NoError(t, s.Restart()) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -97,14 +97,16 @@ func (c *client) keepClaiming(token store.Token, keys []string) {
 func TestAClaimDoesNotSurviveItsNodesAbsence(t *testing.T) {
 	t.Parallel()
 	f := startFleet(t, 3)
-	loader, writer := f.connect(redisbackend.Options{}), f.connectRelayed(redisbackend.Options{})
+	loader, writer := f.connectRelayed(redisbackend.Options{}), f.connectRelayed(redisbackend.Options{})
 	keys, _ := f.keysOn(1)
 	token := loader.claim(keys...)
 	for _, key := range keys {
 		f.servers[1].Do("PEXPIRE", storedPrefix+key, "600000") // which prolongs the claim
 	}
+	loader.links[1].Cut()
 	writer.links[1].Cut()
 	eventually(t, "a write succeeds", func() bool { return writer.DeleteMany(t.Context(), keys) == nil })
+	loader.links[1].Heal()
 	writer.links[1].Heal()
 	loader.awaitCalm()
 

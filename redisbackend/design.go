@@ -14,8 +14,12 @@ import (
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
 
-// writeLimit is how long a write waits for its key's node.
-const writeLimit = 1900 * time.Millisecond
+// How long a write waits for its key's node. Under Remap it outlasts the ejection of
+// a node that hangs.
+const (
+	storeWriteLimit = 1900 * time.Millisecond
+	remapWriteLimit = 3400 * time.Millisecond
+)
 
 // A design is the parts that make up a mode. They are independent of each other, and
 // none of them knows the mode.
@@ -41,14 +45,14 @@ func (o Options) design() (d design, err error) {
 	default:
 		d = o.storeDesign()
 	}
-	d.dialer, d.writeLimit = o.dialer(), writeLimit
+	d.dialer = o.dialer()
 	d.layout, err = o.layout(o.Nodes)
 	return d, err
 }
 
 func (o Options) storeDesign() design {
 	kind := o.dialer().Kind
-	d := design{format: format.NewRaw(kind, o.Mode.String()), semantics: ops.Store, inspect: o.inspectList}
+	d := design{format: format.NewRaw(kind, o.Mode.String()), semantics: ops.Store, writeLimit: storeWriteLimit, inspect: o.inspectList}
 	switch o.Mode {
 	case Cluster:
 		d.topology = func(fleet *topology.Fleet, links *link.Config) topology.Topology {
@@ -75,8 +79,11 @@ func (o Options) remapDesign() design {
 		KeyPrefix: format.FleetPrefix(o.Fleet), Strategy: o.Strategy, StrategyID: o.StrategyID, Quorum: membership.Quorum(o.Quorum),
 	}
 	return design{
-		format: format.NewEnveloped(o.Fleet, wire.Standalone), semantics: ops.Cache,
-		topology: func(fleet *topology.Fleet, _ *link.Config) topology.Topology { return remap.New(fleet, config) },
+		format: format.NewEnveloped(o.Fleet, wire.Standalone), semantics: ops.Cache, writeLimit: remapWriteLimit,
+		topology: func(fleet *topology.Fleet, links *link.Config) topology.Topology {
+			links.KillPrevious = true
+			return remap.New(fleet, config)
+		},
 		inspect: func(ctx context.Context, layout topology.Layout) ([]topology.Report, error) {
 			return remap.Inspect(ctx, o.dialer(), config, layout)
 		},

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/store"
 )
@@ -129,6 +130,7 @@ func TestAFaultEndsOnlyItsNodesCopies(t *testing.T) {
 			fault(f, reader)
 			l.wantGoneAfter(writer, its)
 			l.awaitServed(t, others)
+			reader.links[1].Heal()
 			l.copy(reader, its)
 		})
 	}
@@ -146,7 +148,9 @@ func TestCopiesEndWhenTheirKeysMove(t *testing.T) {
 		f, reader, writer, l := start(t)
 		its, others := f.keysOn(1)
 		l.copy(reader, slices.Concat(its, others))
-		writer.links[1].Cut()
+		moved := f.nodes()
+		moved[1].URL = redistest.Start(t).URL()
+		require.NoError(t, writer.SetNodes(t.Context(), moved))
 		l.wantGoneAfter(writer, its)
 		l.awaitServed(t, others)
 	})
@@ -185,7 +189,8 @@ func TestCopiesUnderManyStampsEndWhenTheirKeysMove(t *testing.T) {
 	for _, server := range f.servers[1:] {
 		server.Kill()
 	}
-	reader, writer := f.connect(redisbackend.Options{}), f.connect(redisbackend.Options{})
+	o := redisbackend.Options{Quorum: redisbackend.QuorumOne}
+	reader, writer := f.connect(o), f.connect(o)
 	l, keys := reader.listen(), someKeys(1000)
 	l.copy(reader, keys)
 	time.Sleep(store.MaxLag)

@@ -107,13 +107,14 @@ func (n Node) PlacementName() (string, error) {
 type Quorum uint8
 
 const (
-	// QuorumLive is a majority of the nodes that do not refuse connections. The
-	// cache serves down to its last node as servers die, and stays coherent
-	// through any partition that drops or resets traffic.
+	// QuorumLive is a majority of the nodes that are up. The cache serves down to
+	// its last node as servers die one after another, and stays coherent whatever
+	// drops, resets or refuses connections. It stops if most die at once, or if one
+	// of two dies while no client runs: neither can be told from a partition.
 	QuorumLive = Quorum(membership.LiveMajority)
 
-	// QuorumMajority is a majority of all nodes. It stays coherent also where a
-	// firewall or proxy refuses connections to a server that is alive.
+	// QuorumMajority is a majority of all nodes. It stays coherent even if nodes
+	// restart empty and then refuse the clients that still reach the last survivors.
 	QuorumMajority = Quorum(membership.Majority)
 
 	// QuorumOne is any node. It serves as long as it can, and stays coherent

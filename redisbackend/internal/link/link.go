@@ -45,6 +45,7 @@ type Link struct {
 	sized   []queue // those whose window follows the distance to the server
 
 	config *Config
+	id     *linkID // nil if it cannot be killed
 	idle   idleConns
 
 	busy        atomic.Int32 // requests in flight
@@ -129,6 +130,7 @@ func (l *Link) resize() {
 	if trip == math.MaxInt64 {
 		return
 	}
+	l.watchdog.tripTicks = int(trip / runloop.Tick)
 	l.setWindow(int(1 + max(0, trip-nearTrip)/tripPerRequest))
 }
 

@@ -39,7 +39,7 @@ type Node struct {
 	// For the probing goroutine alone.
 	control  *wire.Conn
 	dialedAt time.Duration // of control
-	lastLink linkID
+	lastLink *linkID       // nil unless the server has told it
 }
 
 // Stats counts what has happened at a node.
@@ -172,16 +172,19 @@ func (n *Node) OpenLink(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	var id *linkID
 	if c.Server != n.control.Server {
 		err = fmt.Errorf("two connections to %s reached different servers", n.Address)
 	} else if n.config.KillPrevious {
-		err = n.killPrevious(ctx, c)
+		id, err = n.killPrevious(ctx, c)
 	}
 	if err != nil {
 		c.Close()
 		return err
 	}
-	n.link.Store(newLink(n, c))
+	l := newLink(n, c)
+	l.id, n.lastLink = id, id
+	n.link.Store(l)
 	return nil
 }
 
@@ -189,25 +192,40 @@ func (n *Node) OpenLink(ctx context.Context) error {
 type linkID struct {
 	server uint64
 	client int64
+	killed atomic.Bool
 }
 
-// killPrevious has the server drop c's forerunner. A server that denies these
-// commands is used all the same.
-func (n *Node) killPrevious(ctx context.Context, c *wire.Conn) error {
+// Killed reports whether the server has dropped the link on request, so that nothing
+// which was sent on it can still be carried out.
+func (l *Link) Killed() bool { return l.id != nil && l.id.killed.Load() }
+
+// killPrevious has the server drop c's forerunner, and returns c's own ID. A server
+// that denies these commands is used all the same.
+func (n *Node) killPrevious(ctx context.Context, c *wire.Conn) (*linkID, error) {
 	ctx, done := c.Within(ctx, wire.ProbeTimeout)
 	defer done()
-	commands := []rueidis.Completed{c.Command("CLIENT", "ID")}
-	if n.lastLink.server == c.Server {
-		commands = append(commands, c.Command("CLIENT", "KILL", "ID", strconv.FormatInt(n.lastLink.client, 10)))
+	// HELLO tells the ID to any user, where CLIENT ID would fill the log of denied commands.
+	commands, previous := []rueidis.Completed{c.Command("HELLO")}, n.lastLink
+	if previous != nil && previous.server == c.Server {
+		commands = append(commands, c.Command("CLIENT", "KILL", "ID", strconv.FormatInt(previous.client, 10)))
 	}
 	replies := c.Client.DoMulti(ctx, commands...)
 	if err := replies[len(replies)-1].NonRedisError(); err != nil {
-		return err
+		return nil, err
 	}
-	if id, err := replies[0].AsInt64(); err == nil {
-		n.lastLink = linkID{c.Server, id}
+	if len(replies) > 1 && replies[1].Error() == nil {
+		previous.killed.Store(true)
 	}
-	return nil
+	hello, _ := replies[0].AsMap() // none before Redis 6.2
+	field := hello["id"]
+	id, err := field.AsInt64()
+	if err != nil {
+		reply := c.Client.Do(ctx, c.Command("CLIENT", "ID"))
+		if id, err = reply.AsInt64(); err != nil {
+			return nil, reply.NonRedisError()
+		}
+	}
+	return &linkID{server: c.Server, client: id}, nil
 }
 
 // OpenTracked opens a second link, on which the server tracks the keys that are

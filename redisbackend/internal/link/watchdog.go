@@ -9,7 +9,6 @@ import (
 
 const (
 	slowReadTicks  = int(2 * time.Second / runloop.Tick) // while large values are on their way
-	hungTicks      = int(time.Second / runloop.Tick)     // until a silent connection is given up
 	keepAliveTicks = int(time.Second / runloop.Tick)
 	doubtTicks     = 2 // of silence, until the node is checked
 
@@ -26,6 +25,7 @@ type watchdog struct {
 	progress                      uint64
 	ticks, silentTicks, idleTicks int
 	bulkUntil, flowsUntil         int // values of ticks
+	tripTicks                     int // of the fastest recent request
 }
 
 // tick ends the waits for a silent server, and keeps an idle connection from being
@@ -48,9 +48,11 @@ func (l *Link) tick() {
 		w.idleTicks++
 	}
 	l.flowing.Store(w.ticks < w.flowsUntil)
-	limit := runloop.ReadTicks
+	// A slow answer is better than a miss. A silent connection is given up in time
+	// for its writes to try another.
+	limit, hungTicks := min(runloop.ReadTicks+3*w.tripTicks, slowReadTicks), l.config.Loop.WriteTicks()/2+1
 	if l.Kind == wire.Proxy {
-		limit = proxyReadTicks
+		limit = max(limit, proxyReadTicks)
 		if w.silentTicks > 0 { // so that requests wait for a hung server together, and not in turn
 			l.setWindow(int(l.busy.Load()) + 1)
 		}
@@ -61,7 +63,7 @@ func (l *Link) tick() {
 	l.Reads.Expire(limit, wire.ErrSilent)
 	l.TimedReads.Expire(limit, wire.ErrSilent)
 	l.Steps.Expire(limit, wire.ErrSilent)
-	if w.silentTicks == doubtTicks {
+	if w.silentTicks == doubtTicks+2*w.tripTicks {
 		l.Node.doubt()
 	}
 	if w.silentTicks == hungTicks-1 && l.config.RecallWrites {

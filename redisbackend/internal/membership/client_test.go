@@ -15,23 +15,36 @@ type client struct {
 	rate        float64 // of its clock
 	pausedUntil time.Duration
 	gone        bool
-	probing     map[string]*server
+	sick        bool // its misses and errors are its own
+	probing     map[string]*probe
 	tier
 }
 
+// A probe is under way. If another is asked for meanwhile, it follows at once.
+type probe struct{ overdue bool }
+
 func (w *world) newClient(placement *Placement) *client {
+	addresses := map[string]*server{}
+	for i, s := range w.servers {
+		addresses[string(rune('a'+i))] = s
+	}
+	return w.newClientAt(placement, addresses)
+}
+
+func (w *world) newClientAt(placement *Placement, addresses map[string]*server) *client {
 	c := &client{
 		world: w, placement: placement, rate: 0.99 + 0.02*w.rand.Float64(),
-		links: make([]link, len(w.servers)), addresses: map[string]*server{}, probing: map[string]*server{},
+		links: make([]link, len(w.servers)), addresses: addresses, probing: map[string]*probe{},
 		tier: tier{map[uint64]*feed{}, map[string]localCopy{}, map[string]int{}},
 	}
-	for i, s := range w.servers {
-		c.addresses[string(rune('a'+i))] = s
-	}
 	c.machine = New(c.clock(), placement, w.quorum)
+	if c.machine.id = w.rand.Uint64() | 1; w.without == ruleArbiter {
+		c.machine.id = 1
+	}
 	c.machine.Join(c.clock())
 	w.clients = append(w.clients, c)
 	c.beat()
+	c.tick()
 	return c
 }
 
@@ -68,8 +81,28 @@ func (c *client) lists(name string) bool {
 
 func (c *client) name(node int) string { return c.placement.nodes[node].name.Value() }
 
-func (c *client) beat() {
+// These are the Redis backend's.
+const (
+	probeTimeout = 1600 * ms
+	hungAfter    = 1750 * ms
+	writeTimeout = 3400 * ms
+)
+
+func (c *client) tick() {
+	c.step()
+	c.later(Heartbeat/2, c.tick)
+}
+
+func (c *client) step() {
 	c.machine.Step(c.clock())
+	for i := range c.placement.nodes {
+		if c.machine.Behind(c.clock(), c.name(i)) {
+			c.probe(c.name(i))
+		}
+	}
+}
+
+func (c *client) beat() {
 	for i := range c.placement.nodes {
 		c.probe(c.name(i))
 	}
@@ -78,31 +111,32 @@ func (c *client) beat() {
 
 func (c *client) probe(name string) {
 	if c.probing[name] != nil {
+		c.probing[name].overdue = true
 		return
 	}
 	s := c.addresses[name]
-	token := &server{}
+	token := &probe{}
 	c.probing[name] = token
 	request := c.machine.Ask(c.clock(), name)
 	var a Answer
-	c.call(c, s, true, time.Second, func() { a = c.answer(s, request) }, func(o outcome) {
+	c.call(c, s, true, probeTimeout, func() { a = c.answer(s, request) }, func(o outcome) {
 		if c.probing[name] != token {
 			return
 		}
 		delete(c.probing, name)
-		if o != answered {
+		if o == answered {
+			c.machine.Answered(c.clock(), name, a)
+		} else {
 			c.machine.Failed(c.clock(), name, o == refused)
-			c.machine.Step(c.clock())
-			return
 		}
-		if c.machine.Answered(c.clock(), name, a); c.defers && c.rand.IntN(2) == 0 {
-			return
+		if o == refused && c.without == ruleVoters {
+			c.machine.byName[name].vote = &entry{term: term{counter: uint64(voteless)}}
 		}
-		c.machine.Step(c.clock())
-		for i := range c.placement.nodes {
-			if c.machine.Behind(c.clock(), c.name(i)) {
-				c.probe(c.name(i))
-			}
+		if !c.defers || c.rand.IntN(2) == 0 {
+			c.step()
+		}
+		if token.overdue && o == answered {
+			c.probe(name)
 		}
 	})
 }
@@ -136,18 +170,30 @@ type history struct {
 	hits, acknowledged, failed int
 	localHits, fills           int
 	stale                      []string
+
+	// What clients that are not sick have lost: keys whose stamp has changed, and
+	// reads and writes that could not be served.
+	cold, unserved int
 }
 
 type write struct {
 	start, acknowledgedAt time.Duration
 	isDelete              bool
-	doubtful              []uint64 // stamps under which it went unanswered
+	doubtful              uint64 // the stamp under which its latest attempt went unanswered
+	sent, fenced          int    // counts of attempts; those that are fenced can no longer land
+}
+
+func (c *client) suffer(count *int) {
+	if !c.sick {
+		*count++
+	}
 }
 
 func (c *client) get(key string) {
 	r := c.routes()
 	route, stamp := c.route(r, key)
 	if route.Verdict != Serve {
+		c.suffer(&c.unserved)
 		return
 	}
 	s, replacedAt := c.addresses[c.name(route.Node)], c.latest[key]
@@ -157,6 +203,9 @@ func (c *client) get(key string) {
 			v = s.values[key]
 		}
 	}, func(o outcome) {
+		if v.write != nil && v.stamp != stamp {
+			c.suffer(&c.cold)
+		}
 		if o != answered || v.write == nil || v.stamp != stamp ||
 			c.without != ruleHistory && !r.Accepts(key, route.Stamp, v.epoch) {
 			return
@@ -170,7 +219,7 @@ func (c *client) get(key string) {
 }
 
 func (c *client) set(key string, isDelete bool) {
-	c.attempt(key, &write{start: c.now, acknowledgedAt: never, isDelete: isDelete}, c.now+2*time.Second)
+	c.attempt(key, &write{start: c.now, acknowledgedAt: never, isDelete: isDelete}, c.now+writeTimeout)
 }
 
 func (c *client) attempt(key string, w *write, deadline time.Duration) {
@@ -180,24 +229,38 @@ func (c *client) attempt(key string, w *write, deadline time.Duration) {
 	switch {
 	case c.now > deadline || route.Verdict == Unreachable:
 		c.failed++
+		c.suffer(&c.unserved)
 		return
-	case route.Verdict > Contested || len(w.doubtful) > 0 && w.doubtful[len(w.doubtful)-1] == route.Stamp:
+	case route.Verdict > Contested:
 		again()
 		return
+	case w.doubtful == route.Stamp && !c.fences:
+		c.failed++
+		c.suffer(&c.unserved)
+		return
+	case w.doubtful == route.Stamp:
+		c.call(c, c.addresses[c.name(route.Node)], false, hungAfter, func() { w.fenced = w.sent }, func(o outcome) {
+			if o == answered {
+				w.doubtful = 0
+			}
+			again()
+		})
+		return
 	}
+	w.sent++
+	attempt := w.sent
 	name := c.name(route.Node)
 	s, done := c.addresses[name], false
 	removes := w.isDelete || route.Verdict == Contested
-	c.call(c, s, false, time.Second, func() {
-		if done = c.id(s) == r.Nodes[route.Node].Server; done && removes {
+	c.call(c, s, false, hungAfter, func() {
+		if done = c.id(s) == r.Nodes[route.Node].Server && attempt > w.fenced; done && removes {
 			s.put(key, value{})
 		} else if done {
 			s.put(key, value{stamp: stamp, epoch: r.Epoch, write: w})
 		}
 	}, func(o outcome) {
 		if o == unanswered && !removes && c.without != ruleUnanswered {
-			w.doubtful = append(w.doubtful, route.Stamp)
-			c.machine.Spoil(c.clock(), name, route.Term)
+			w.doubtful = route.Stamp
 		}
 		if o != answered || !done || !c.routes().Confirms(c.clock(), key, route) {
 			again()

@@ -17,6 +17,8 @@
 //   - Record: the view as one node holds it, with the time since which it has
 //     held each term. A node without one is blank.
 //   - Mark: a short-lived note in a record, which clients keep alive.
+//   - Voter: a node that counts towards a quorum. Voters follow the nodes that are up.
+//   - Arbiter: the one client that may break a tie between the last two voters.
 //   - Lease: the time until which a client knows that nobody acts on a term that
 //     it has not seen. Reading a quorum of records renews it.
 //   - Settled: a term that a quorum has held for longer than a lease. Every
@@ -31,13 +33,22 @@
 // one server, where a write replaces the value for all of them. Terms never
 // recur, so neither do stamps, and what an earlier owner still holds is a miss.
 //
-// That argument needs a view that is never forgotten, and nodes do forget. So a
+// That needs every two quorums to meet, whatever refuses connections. So voters
+// change only through the view, and in two steps (voters.go).
+//
+// It needs a view that is never forgotten, and nodes do forget. So a
 // client starts a lease only on evidence that the view is whole, only lease
 // holders fill blank nodes, and a client that finds no such evidence starts a
 // new identity (lease.go).
 //
 // It also needs all clients to rank alike. So the view lists the placements in
 // use, and a key is served only where they give one stamp (routes.go).
+//
+// # Why trouble stays local
+//
+// Every new term makes keys cold for all clients, so one client's word is never
+// enough for it. A client that loses a node challenges it, and ejects it only if
+// no other client vouches for it (challenge.go). Until then the loss is its own.
 package membership
 
 import "time"
@@ -53,15 +64,16 @@ const (
 	// Settle exceeds Lease by a margin for clocks that run at different rates.
 	Settle = Lease + 50*time.Millisecond
 
-	// suspectAfter is the silence after which one client stops using a node.
+	// suspectAfter is the silence, beyond its usual round trips, after which one client
+	// stops using a node.
 	suspectAfter = 200 * time.Millisecond
-	// ejectAfter is how long a node may go without a prompt answer, until one client
-	// takes it from all. It exceeds Lease, so a client that is cut off fences itself first.
-	ejectAfter = 800 * time.Millisecond
+	// challengeAfter is how long a node may go without a prompt answer until a client
+	// challenges it, and ejectAfter until it is ejected. Forks and live migrations
+	// stall a healthy server for a second or so.
+	challengeAfter = time.Second
+	ejectAfter     = 2 * time.Second
 	// pauseGap is a time between steps that shows that the client itself slept.
 	pauseGap = 3 * Heartbeat
-	// markLife is how long a mark outlives the last client that wants it.
-	markLife = time.Second
 
 	never   time.Duration = 1 << 61 // the start of what has not begun
 	longAgo               = -never  // the time of what has never happened

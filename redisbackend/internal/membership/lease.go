@@ -1,24 +1,9 @@
 package membership
 
 import (
-	"cmp"
 	"slices"
 	"sort"
 	"time"
-)
-
-// A Quorum says which sets of nodes may speak for the fleet. Safety needs every
-// two of them to share a node.
-type Quorum uint8
-
-const (
-	// LiveMajority is most of the nodes that do not refuse connections. Half
-	// will do if they include the first of those by name.
-	LiveMajority Quorum = iota
-	// Majority is the same, but counts nodes that refuse.
-	Majority
-	// One is any node.
-	One
 )
 
 // renewAfter is how long a client with a quorum but no lease waits for evidence
@@ -26,75 +11,10 @@ const (
 // one.
 const renewAfter = 600 * time.Millisecond
 
-// A ballot is one node's part in a quorum.
-type ballot uint8
-
-const (
-	silent ballot = iota
-	aye
-	dead // not counted
-)
-
-// carries reports whether the ayes are a quorum of every electorate.
-func (m *Machine) carries(vote func(*peer) ballot) bool {
-	anyAye := false
-	for _, electorate := range m.currentElectorates() {
-		ayes, voters, firstIsAye := 0, 0, false
-		for _, p := range electorate {
-			b := vote(p)
-			if b == dead {
-				continue
-			}
-			if voters++; b == aye {
-				ayes++
-				firstIsAye = firstIsAye || voters == 1
-			}
-		}
-		anyAye = anyAye || ayes > 0
-		if m.quorum != One && voters > 0 && 2*ayes <= voters && (2*ayes < voters || !firstIsAye) {
-			return false
-		}
-	}
-	return anyAye
-}
-
-// currentElectorates returns, for each live placement, the nodes that it shares
-// with this client's, in order of name. Two clients that know of each other thus
-// both need a quorum of the nodes that they share, however their lists differ.
-func (m *Machine) currentElectorates() [][]*peer {
-	if m.electoratesVersion == m.view.version {
-		return m.electorates
-	}
-	m.electorates, m.electoratesVersion = nil, m.view.version
-	for _, e := range m.view.placements {
-		if e.term.up() {
-			m.addElectorate(e.placement)
-		}
-	}
-	if len(m.electorates) == 0 {
-		m.addElectorate(m.placement)
-	}
-	return m.electorates
-}
-
-func (m *Machine) addElectorate(placement *Placement) {
-	var shared []*peer
-	for _, s := range placement.nodes {
-		if p := m.byName[s.name.Value()]; p != nil {
-			shared = append(shared, p)
-		}
-	}
-	slices.SortFunc(shared, func(a, b *peer) int {
-		return cmp.Compare(a.entry.subject.name.Value(), b.entry.subject.name.Value())
-	})
-	if len(shared) > 0 {
-		m.electorates = append(m.electorates, shared)
-	}
-}
-
 // leaseFrom returns the end of the longest lease that the nodes' records give,
-// or longAgo if they give none that lasts beyond now.
-func (m *Machine) leaseFrom(now time.Duration, countDead bool) time.Duration {
+// or longAgo if they give none that lasts beyond now. A firm lease counts the
+// nodes that refuse as silent.
+func (m *Machine) leaseFrom(now time.Duration, firm, arbiter bool) time.Duration {
 	starts := make([]time.Duration, 0, 64)
 	for _, p := range m.peers {
 		if start := max(p.answeredAsOf, p.refusedAsOf); start+Lease > now {
@@ -104,12 +24,12 @@ func (m *Machine) leaseFrom(now time.Duration, countDead bool) time.Duration {
 	slices.Sort(starts)
 	// The earlier the start, the more votes count.
 	tooLate := sort.Search(len(starts), func(i int) bool {
-		return !m.carries(func(p *peer) ballot {
+		return !m.carriesAs(arbiter, func(p *peer) ballot {
 			switch {
 			case p.record != nil && p.answeredAsOf >= starts[i]:
 				return aye
-			case !countDead && p.refusing() && p.refusedAsOf >= starts[i]:
-				return dead
+			case !firm && p.refusing() && p.refusedAsOf >= starts[i]:
+				return refusal
 			}
 			return silent
 		})
@@ -123,37 +43,45 @@ func (m *Machine) leaseFrom(now time.Duration, countDead bool) time.Duration {
 // renewLease extends a lease from any quorum, since a client that has watched
 // all along cannot have missed a term that settled. Starting one takes more. A
 // dead or blank node may have been the only one to know such a term, so the
-// records must be a quorum even with those nodes counted, or a lease holder must
-// have left a witness mark.
+// lease must be firm, or a lease holder must have left a witness mark.
 func (m *Machine) renewLease(now time.Duration) {
-	firm := m.leaseFrom(now, true)
-	if now >= m.leaseEnd && m.heardAll(now) {
-		m.leaseEnd, m.leasedSince = max(m.leaseEnd, firm), now
-		for _, p := range m.peers {
-			m.leaseEnd = max(m.leaseEnd, p.witnessUntil)
-		}
+	arbiter := m.isArbiter()
+	open := m.leaseFrom(now, true, false) // what any client could start
+	evidence := open
+	if arbiter {
+		evidence = m.leaseFrom(now, true, true)
 	}
-	m.outnumbered = false
-	if now < m.leaseEnd {
-		m.leaseEnd = max(m.leaseEnd, firm)
-		if slices.ContainsFunc(m.peers, (*peer).refusing) {
-			m.leaseEnd = max(m.leaseEnd, m.leaseFrom(now, false))
-			m.outnumbered = firm+2*Heartbeat < m.leaseEnd
+	for _, p := range m.peers {
+		evidence = max(evidence, p.witnessUntil)
+	}
+	if now < m.leaseEnd || now < evidence && m.heardAll(now) {
+		if now-m.leaseEnd >= Lease {
+			m.inTouchSince = now
 		}
+		own := open
+		if arbiter || slices.ContainsFunc(m.peers, (*peer).refusing) {
+			own = m.leaseFrom(now, false, arbiter)
+		}
+		m.leaseEnd = max(m.leaseEnd, evidence, own)
+		m.outnumbered = open+2*Heartbeat < own
 		m.quorumSince, m.quorumAt = never, now
 		return
 	}
-	if m.carries(func(p *peer) ballot {
+	m.outnumbered = false
+	answers := m.carries(func(p *peer) ballot {
 		switch {
 		case p.answeredAsOf+Lease > now && !p.failed:
 			return aye
 		case p.refusing() && p.refusedAsOf+Lease > now:
-			return dead
+			return refusal
 		}
 		return silent
-	}) {
-		m.quorumSince, m.quorumAt = min(m.quorumSince, now), now
-	} else {
+	})
+	if answers {
+		m.quorumAt = now
+	}
+	// A client that is too slow to use the evidence must not take the view for lost.
+	if m.quorumSince = min(m.quorumSince, now); !answers || now < evidence+Lease {
 		m.quorumSince = never
 	}
 }
@@ -163,13 +91,12 @@ func (m *Machine) renewLease(now time.Duration) {
 // out, and that were never told.
 func (m *Machine) heardAll(now time.Duration) bool {
 	return !slices.ContainsFunc(m.peers, func(p *peer) bool {
-		down := p.entry.term.counter != 0 && !p.entry.term.up()
-		return p.answeredAsOf+Lease <= now && !down && !m.suspects(now, p)
+		return p.answeredAsOf+Lease <= now && !p.entry.down() && !p.refusing() && m.silence(now, p) < suspectAfter
 	})
 }
 
-// settle finds the terms that a quorum has held for long enough. A dead node
-// must have been dead for as long: it may have given a lease just before.
+// settle finds the terms that a quorum has held for long enough. A node that
+// refuses must have done so for as long: it may have given a lease just before.
 func (m *Machine) settle(now time.Duration) {
 	if m.settledVersion == m.view.version {
 		return
@@ -185,7 +112,7 @@ func (m *Machine) settle(now time.Duration) {
 			case held && p.clock-since >= Settle && p.answeredAsOf+Lease > now:
 				return aye
 			case p.refusedAsOf-p.refusedSince >= Settle && p.refusedAsOf+Lease > now:
-				return dead
+				return refusal
 			}
 			return silent
 		}) {
@@ -222,6 +149,9 @@ func (m *Machine) startIdentity(now time.Duration) {
 			identity = max(identity, uint64(p.clock/time.Microsecond))
 		}
 	}
+	if m.view.identity == 0 {
+		m.view.set(now, m.view.entry(foundingSubject), term{counter: identity})
+	}
 	placements := m.view.placements
 	m.view.restart(now, identity)
 	for _, e := range placements {
@@ -238,5 +168,5 @@ func (m *Machine) startIdentity(now time.Duration) {
 		}
 	}
 	// Nothing can settle under the new identity before this lease ends.
-	m.leaseEnd, m.leasedSince, m.spoiledAll = now+Lease, now, false
+	m.leaseEnd, m.inTouchSince, m.spoiledAll = now+Lease, now, false
 }

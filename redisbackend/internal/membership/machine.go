@@ -1,6 +1,7 @@
 package membership
 
 import (
+	"math/rand/v2"
 	"slices"
 	"time"
 )
@@ -13,23 +14,30 @@ type Machine struct {
 	peers     []*peer // in the placement's order
 	byName    map[string]*peer
 	view      view
-	joined    bool
+	arbiter   *entry
+	id        uint64 // names this client as the arbiter; never zero
+
+	joined, resigned bool
+	introduced       bool // it has found no clash of names
+	clash            Clash
 
 	steppedAt  time.Duration
 	awakeSince time.Duration // the end of the client's latest pause
 
-	leaseEnd    time.Duration
-	leasedSince time.Duration // the start of the latest unbroken lease
-	quorumSince time.Duration // without a lease: since when a quorum has answered
-	quorumAt    time.Duration // when one last did
-	strainedAt  time.Duration // when the prompt nodes last were no quorum
-	outnumbered bool          // the lease rests on not counting dead nodes
-	spoiledAll  bool          // the next lease must go to a new identity
+	leaseEnd     time.Duration
+	inTouchSince time.Duration // since when the lease has had no gap as long as itself
+	quorumSince  time.Duration // without a lease: since when a quorum has answered
+	quorumAt     time.Duration // when one last did
+	outnumbered  bool          // other clients could not start a lease like this one
+	spoiledAll   bool          // the next lease must go to a new identity
 
 	electorates        [][]*peer
 	electoratesVersion uint64
 
-	marks []mark // that this client keeps alive
+	// As of the latest step under a lease.
+	marks   map[mark]struct{} // alive on any node
+	wishes  []wish
+	hurried bool // a challenge is open
 
 	routes         *Routes // the latest
 	routesVersion  uint64
@@ -43,9 +51,12 @@ func New(now time.Duration, placement *Placement, quorum Quorum) *Machine {
 	m := &Machine{
 		quorum:    quorum,
 		view:      view{entries: map[subject]*entry{}},
+		id:        rand.Uint64() | 1,
+		marks:     map[mark]struct{}{},
 		steppedAt: now, awakeSince: now,
-		leaseEnd: longAgo, quorumSince: never, quorumAt: longAgo, strainedAt: longAgo,
+		leaseEnd: longAgo, quorumSince: never, quorumAt: longAgo,
 	}
+	m.arbiter = m.view.entry(arbiterSubject)
 	m.Reconfigure(now, placement)
 	return m
 }
@@ -69,9 +80,9 @@ func (m *Machine) Reconfigure(now time.Duration, placement *Placement, moved ...
 		name := s.name.Value()
 		p := known[name]
 		if p == nil || slices.Contains(moved, name) {
-			p = newPeer(m.view.entry(s))
+			p = newPeer(m.view.entry(s), m.view.entry(voteSubject(name)))
 			if old := known[name]; old != nil {
-				p.spoiled, p.spoiledAt = old.spoiled, old.spoiledAt
+				p.spoiled, p.rewound = old.spoiled, old.rewound
 			}
 		}
 		m.peers = append(m.peers, p)
@@ -98,9 +109,13 @@ func (m *Machine) Step(now time.Duration) {
 		return
 	}
 	m.settle(now)
-	if m.joined {
-		m.marks = m.marks[:0]
+	m.gatherMarks(now)
+	m.wishes, m.hurried = m.wishes[:0], false
+	if m.joined && !m.clashes(now) {
 		m.tendNodes(now)
+		if m.quorum == LiveMajority {
+			m.tendVotes(now)
+		}
 		m.tendPlacements(now)
 	}
 }
@@ -111,28 +126,4 @@ func (m *Machine) noticePause(now time.Duration) {
 		m.awakeSince = now
 	}
 	m.steppedAt = now
-}
-
-// silence returns how long the client has watched a node fail to answer.
-func (m *Machine) silence(now time.Duration, p *peer) time.Duration {
-	return now - max(p.silentSince, m.awakeSince)
-}
-
-func (m *Machine) suspects(now time.Duration, p *peer) bool {
-	return p.refusing() || m.silence(now, p) >= suspectAfter
-}
-
-// anyMark reports whether a live mark on any node satisfies match.
-func (m *Machine) anyMark(now time.Duration, match func(mark) bool) bool {
-	for _, p := range m.peers {
-		if p.record == nil {
-			continue
-		}
-		for k := range p.record.marks {
-			if match(k) && markLeft(now, p, k) > 0 {
-				return true
-			}
-		}
-	}
-	return false
 }

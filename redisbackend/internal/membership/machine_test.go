@@ -48,13 +48,19 @@ func (c *client) servesAll() bool {
 
 func TestFalseAlarmsChangeNoStamp(t *testing.T) {
 	for name, alarm := range map[string]func(w *world, c *client){
-		"a node stalls": func(w *world, _ *client) { w.servers[0].pausedUntil = w.now + 499*ms },
+		"a node stalls": func(w *world, _ *client) { w.servers[0].pausedUntil = w.now + 1500*ms },
 		"all nodes stall": func(w *world, _ *client) {
 			for _, s := range w.servers {
-				s.pausedUntil = w.now + 499*ms
+				s.pausedUntil = w.now + 1500*ms
 			}
 		},
-		"a client sleeps": func(w *world, c *client) { c.pausedUntil = w.now + 5*time.Second },
+		"the nodes stall in turn": func(w *world, _ *client) {
+			for i := range 6 {
+				w.after(time.Duration(i)*time.Second, func() { w.servers[i%3].pausedUntil = w.now + time.Second })
+			}
+		},
+		"a node refuses one client": func(w *world, c *client) { c.links[0].refusedUntil = w.now + 4*time.Second },
+		"a client sleeps":           func(w *world, c *client) { c.pausedUntil = w.now + 5*time.Second },
 		"all clients sleep": func(w *world, _ *client) {
 			for _, c := range w.clients {
 				c.pausedUntil = w.now + 5*time.Second
@@ -92,15 +98,18 @@ func TestFalseAlarmsChangeNoStamp(t *testing.T) {
 }
 
 func TestALostNodeCostsOnlyItsOwnKeysAndOnlyBriefly(t *testing.T) {
-	for name, lose := range map[string]func(*world){
-		"killed": func(w *world) { w.servers[0].process = 0 },
-		"hung":   func(w *world) { w.servers[0].pausedUntil = time.Hour },
-		"slow":   func(w *world) { w.clients[0].links[0].lag = 200 * ms },
+	for name, tc := range map[string]struct {
+		lose   func(*world)
+		within time.Duration
+	}{
+		"killed": {func(w *world) { w.servers[0].process = 0 }, time.Second},
+		"hung":   {func(w *world) { w.servers[0].pausedUntil = time.Hour }, 3 * time.Second},
+		"slow":   {func(w *world) { w.clients[0].links[0].lag, w.clients[1].links[0].lag = 300*ms, 300*ms }, 3 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachSeed(t, func(t *testing.T, w *world, a, _ *client) {
 				before := a.stamps()
-				lose(w)
+				tc.lose(w)
 				took := w.runUntil(5*time.Second, func() bool {
 					for i, route := range a.stamps() {
 						if before[i].Node != 0 {
@@ -109,7 +118,7 @@ func TestALostNodeCostsOnlyItsOwnKeysAndOnlyBriefly(t *testing.T) {
 					}
 					return !a.routes().Nodes[0].Up && a.servesAll()
 				})
-				require.Less(t, took, 1800*ms)
+				require.Less(t, took, tc.within)
 			})
 		})
 	}
@@ -134,8 +143,7 @@ func TestANewClientServesAfterOneRoundTrip(t *testing.T) {
 func TestTheLastNodeStaysWarmForOldAndNewClients(t *testing.T) {
 	eachSeed(t, func(t *testing.T, w *world, a, _ *client) {
 		identity := a.machine.view.identity
-		w.servers[0].process, w.servers[1].process = 0, 0
-		w.run(3 * time.Second)
+		w.killInTurn(0, 1)
 		c := w.newClient(a.placement)
 		w.run(time.Second)
 		require.True(t, c.servesAll())
@@ -143,42 +151,148 @@ func TestTheLastNodeStaysWarmForOldAndNewClients(t *testing.T) {
 	})
 }
 
-func TestQuorumsDifferInWhatTheySurvive(t *testing.T) {
-	for _, tc := range []struct {
-		quorum               Quorum
-		twoKilled, twoSilent bool
-	}{{LiveMajority, true, false}, {Majority, false, false}, {One, true, true}} {
-		w, a, _ := steadyWorld(t, 1, "abc", tc.quorum)
-		w.servers[0].process, w.servers[1].process = 0, 0
-		w.run(3 * time.Second)
-		assert.Equal(t, tc.twoKilled, a.servesAll(), "quorum %d", tc.quorum)
-
-		w, a, _ = steadyWorld(t, 1, "abc", tc.quorum)
-		w.servers[0].pausedUntil, w.servers[1].pausedUntil = time.Hour, time.Hour
-		w.run(3 * time.Second)
-		assert.Equal(t, tc.twoSilent, a.servesAll(), "quorum %d", tc.quorum)
-		assert.Equal(t, !tc.twoSilent, a.routes().Hopeless(a.clock()))
+// killInTurn leaves each death just over a second to be dealt with.
+func (w *world) killInTurn(servers ...int) {
+	for _, i := range servers {
+		w.servers[i].process = 0
+		w.run(1200 * ms)
 	}
 }
 
-func TestOneBadLinkDoesNotMakeANodeFlap(t *testing.T) {
-	for name, trouble := range map[string]func(w *world, c *client){
-		"silence": func(w *world, c *client) { c.links[0].cutUntil = w.now + 1200*ms },
-		"resets":  func(_ *world, c *client) { c.machine.Spoil(c.clock(), "a", c.routes().Nodes[0].Term) },
+func TestQuorumsDifferInWhatTheySurvive(t *testing.T) {
+	for quorum, want := range map[Quorum]struct{ inTurn, atOnce bool }{
+		LiveMajority: {true, false}, Majority: {false, false}, One: {true, true},
+	} {
+		w, a, _ := steadyWorld(t, 1, "abc", quorum)
+		w.killInTurn(0, 1)
+		assert.Equal(t, want.inTurn, a.servesAll(), "quorum %d", quorum)
+
+		w, a, _ = steadyWorld(t, 1, "abc", quorum)
+		w.servers[0].process, w.servers[1].pausedUntil = 0, time.Hour
+		w.run(3 * time.Second)
+		assert.Equal(t, want.atOnce, a.servesAll(), "quorum %d", quorum)
+		assert.Equal(t, !want.atOnce, a.routes().Hopeless(a.clock()))
+	}
+}
+
+func TestNodesCanDieInAnyOrderAndComeBack(t *testing.T) {
+	for seed := range uint64(40) {
+		w, a, b := steadyWorld(t, seed, "abcde"[:2+seed%4], LiveMajority)
+		order := w.rand.Perm(len(w.servers))
+		last := order[0]
+		before := a.stamps()
+		w.killInTurn(order[1:]...)
+		require.True(t, a.servesAll() && b.servesAll(), "seed %d", seed)
+		for _, i := range order[1:] {
+			w.boot(w.servers[i], memory{})
+		}
+		require.Less(t, w.runUntil(time.Minute, w.healthy), 2*time.Second, "seed %d", seed)
+		for i, route := range b.stamps() {
+			require.True(t, before[i].Node != last || route == before[i], "seed %d: the last node keeps its keys", seed)
+		}
+		w.run(time.Second)
+		w.killInTurn(last)
+		require.True(t, a.servesAll() && b.servesAll(), "seed %d: the others have their votes back", seed)
+	}
+}
+
+func TestTheArbiterIsReplaced(t *testing.T) {
+	for _, resigns := range []bool{true, false} {
+		w, arbiter, other := steadyWorld(t, 1, "ab", LiveMajority)
+		if other.machine.isArbiter() {
+			arbiter, other = other, arbiter
+		}
+		limit := arbiterLife + time.Second
+		if resigns {
+			arbiter.machine.Resign(arbiter.clock())
+			w.run(100 * ms)
+			limit = time.Second
+		}
+		arbiter.gone = true
+		require.Less(t, w.runUntil(time.Minute, other.machine.isArbiter), limit)
+		w.killInTurn(0)
+		assert.True(t, other.servesAll())
+	}
+}
+
+func TestTheOnlyNodeIsNeverEjected(t *testing.T) {
+	w, a, _ := steadyWorld(t, 1, "a", LiveMajority)
+	before := a.stamps()
+	w.servers[0].pausedUntil = w.now + time.Minute
+	w.run(time.Minute + 300*ms)
+	assert.Equal(t, before, a.stamps())
+}
+
+func TestALongLinkServes(t *testing.T) {
+	w, a, _ := steadyWorld(t, 1, "abc", LiveMajority)
+	lapses := 0
+	for step := range 2000 {
+		for i := range a.links {
+			a.links[i].lag = w.between(37*ms, 112*ms)
+		}
+		if w.run(10 * ms); step == 500 {
+			w.servers[0].process = 0 // so that the view changes, and both other nodes are needed
+		}
+		if step > 100 && a.clock() >= a.routes().LeaseEnd {
+			lapses++
+		}
+	}
+	assert.True(t, a.servesAll())
+	assert.Less(t, lapses, 10)
+}
+
+func TestANodeThatKeepsHangingStaysOutForLonger(t *testing.T) {
+	w, a, _ := steadyWorld(t, 1, "abc", LiveMajority)
+	changes := func() uint64 {
+		before := a.machine.peers[0].entry.term.counter
+		for range 10 {
+			w.servers[0].pausedUntil = w.now + 3*time.Second
+			w.run(6 * time.Second)
+		}
+		return a.machine.peers[0].entry.term.counter - before
+	}
+	assert.Positive(t, changes())
+	assert.Zero(t, changes())
+	assert.Less(t, w.runUntil(time.Minute, w.healthy), time.Minute)
+}
+
+func TestRewoundDataGetsANewTerm(t *testing.T) {
+	w, a, b := steadyWorld(t, 1, "abc", LiveMajority)
+	before := b.stamps()
+	a.machine.Answered(a.clock(), "a", Answer{Server: w.servers[0].process, Unchanged: true, Rewound: true})
+	assert.True(t, a.routes().Nodes[0].Suspect)
+	w.run(time.Second)
+	require.True(t, w.healthy())
+	for i, route := range b.stamps() {
+		assert.Equal(t, route.Node != 0, route == before[i])
+	}
+}
+
+func TestAClientWithOtherNamesStaysOutWhileTheOthersRun(t *testing.T) {
+	for name, tc := range map[string]struct {
+		letters string
+		servers [3]int
+		want    Clash
+	}{
+		"one name":    {"abx", [...]int{0, 1, 2}, Clash{"x", "c"}},
+		"all names":   {"xyz", [...]int{0, 1, 2}, Clash{"z", "c"}},
+		"two swapped": {"abc", [...]int{0, 2, 1}, Clash{"b", "c"}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			w, a, b := steadyWorld(t, 1, "abc", LiveMajority)
-			changes := func(troubles int) uint64 {
-				before := b.machine.peers[0].entry.term.counter
-				for range troubles {
-					trouble(w, a)
-					w.run(4 * time.Second)
-				}
-				return b.machine.peers[0].entry.term.counter - before
+			before := a.stamps()
+			addresses := map[string]*server{}
+			for i, letter := range tc.letters {
+				addresses[string(letter)] = w.servers[tc.servers[i]]
 			}
-			changes(15)
-			assert.LessOrEqual(t, changes(15), uint64(4), "at most two returns a minute")
-			assert.Less(t, w.runUntil(time.Minute, w.healthy), time.Minute)
+			c := w.newClientAt(mustPlace(nil, fleet(tc.letters)...), addresses)
+			w.run(5 * time.Second)
+			assert.Equal(t, tc.want, c.routes().Clash)
+			assert.True(t, c.routes().Hopeless(c.clock()))
+			assert.Equal(t, before, a.stamps())
+
+			a.gone, b.gone = true, true
+			assert.Less(t, w.runUntil(time.Minute, c.servesAll), 6*time.Second)
 		})
 	}
 }
@@ -188,11 +302,11 @@ func TestAWriterThatSleptCannotAcknowledgeAtAFormerOwner(t *testing.T) {
 	route := a.routes().Route(a.clock(), "k")
 	require.True(t, a.routes().Confirms(a.clock(), "k", route))
 
-	a.pausedUntil = w.now + 3*time.Second
+	a.pausedUntil = w.now + 4*time.Second
 	b.links[route.Node].cutUntil = time.Hour
-	w.run(2900 * ms)
+	w.run(3900 * ms)
 	assert.False(t, a.routes().Confirms(a.clock(), "k", route), "on waking")
-	w.run(time.Second)
+	w.run(2 * time.Second)
 	require.True(t, a.servesAll())
 	assert.False(t, a.routes().Confirms(a.clock(), "k", route), "under its next lease")
 }

@@ -3,38 +3,66 @@ package membership
 import "time"
 
 const (
-	// dwell is how long a node stays down once that has settled. It gives vetoes
+	// dwell is how long a node stays down once that has settled. It gives marks
 	// time to appear, and writes that waited time to go through.
 	dwell = 2 * Heartbeat
 
-	// A client that ejects a node vetoes its return until it has been good for a
-	// probation, which doubles with each strike.
+	// A client that saw a node fall silent readmits it only after a probation, which
+	// doubles with each strike.
 	firstProbation = 500 * time.Millisecond
 	maxStrikes     = 7
 	forgiveAfter   = 2 * time.Minute
-	// spoilStrikes is the strike from which spoiled data costs a node its place.
-	spoilStrikes = 3
 )
 
 // health is what one client holds for or against a node.
 type health struct {
+	trip          time.Duration // the moving average of its prompt answers
 	goodSince     time.Duration // it has answered promptly since then, or never
 	troubledSince time.Duration // it has not since then, or never
-	lost          bool          // its present trouble has earned a strike
+	questionedAt  time.Duration // since when this client has seen it challenged, or never
+	beyondReach   bool          // it is lost to this client, but others vouch for it
+	struck        bool          // its present trouble has earned a strike
 	strikes       int
 	struckAt      time.Duration
 
-	spoiled   uint64 // the hash of a term under which its data cannot be trusted
-	spoiledAt time.Duration
+	spoiled uint64 // the hash of a term under which its data cannot be trusted
+	rewound bool   // its data cannot be trusted under any term so far
 }
 
-func (p *peer) holdsSpoiledData() bool { return p.spoiledAt != never && p.spoiled == p.entry.hash }
+func (p *peer) holdsSpoiledData() bool { return p.rewound || p.spoiled == p.entry.hash }
 
 func (h *health) strike(now time.Duration) {
 	if now-h.struckAt > forgiveAfter {
 		h.strikes = 0
 	}
-	h.strikes, h.struckAt = min(h.strikes+1, maxStrikes), now
+	h.strikes, h.struckAt, h.struck = min(h.strikes+1, maxStrikes), now, true
+}
+
+// noteAnswer takes in an answer that took the given time. One is prompt if it is
+// still good for a lease.
+func (h *health) noteAnswer(now, took time.Duration) {
+	if took >= Lease {
+		h.goodSince = never
+		return
+	}
+	h.trip += (took - h.trip) / 4
+	h.goodSince, h.troubledSince, h.struck = min(h.goodSince, now), never, false
+}
+
+// silence returns how long the client has watched a node fail to answer.
+func (m *Machine) silence(now time.Duration, p *peer) time.Duration {
+	return now - max(p.silentSince, m.awakeSince)
+}
+
+func (m *Machine) suspects(now time.Duration, p *peer) bool {
+	return p.refusing() || m.silence(now, p) >= suspectAfter+2*p.trip
+}
+
+// trouble returns how long a node has been silent or slow while a quorum was not.
+// A starved client finds all nodes slow, and when a partition heals some return
+// before others.
+func (m *Machine) trouble(now time.Duration, p *peer) time.Duration {
+	return now - max(p.troubledSince, m.awakeSince, m.inTouchSince)
 }
 
 // Spoil ends the term of a node, if it is still the one in [Route.Term], so that
@@ -43,8 +71,8 @@ func (m *Machine) Spoil(now time.Duration, node string, term uint64) {
 	if p := m.byName[node]; p == nil {
 		// The node was removed meanwhile, but other clients may still use it.
 		m.spoiledAll = m.spoiledAll || m.view.entry(nodeSubject(node)).hash == term
-	} else if p.entry.hash == term && !p.holdsSpoiledData() {
-		p.spoiled, p.spoiledAt = term, now
+	} else if p.entry.hash == term {
+		p.spoiled = term
 	}
 	m.Step(now)
 }
@@ -57,68 +85,57 @@ func (m *Machine) SpoilAll(now time.Duration) {
 
 // tendNodes ejects and readmits nodes. It runs under a lease.
 func (m *Machine) tendNodes(now time.Duration) {
-	m.noticeStrain(now)
 	for _, p := range m.peers {
-		e := p.entry
-		if !p.lost && m.blames(now, p) {
-			if p.lost = true; !p.refusing() {
-				p.strike(now)
-			}
+		if p.beyondReach = false; p.entry.term.up() {
+			m.tendUp(now, p)
+		} else {
+			m.tendDown(now, p)
 		}
-		gone := p.lost || p.refusing()
-		switch {
-		case gone && (e.term.up() || e.term.counter == 0):
-			m.eject(now, p)
-		case e.term.up() && p.answeredAsOf > e.learnedAt && p.server != e.term.server:
-			// It has restarted, or clients disagree on its address. In that case
-			// their marks keep it down.
-			m.eject(now, p)
-		case e.term.up() && p.holdsSpoiledData() && p.answeredAsOf > p.spoiledAt:
-			if p.strike(now); p.strikes >= spoilStrikes {
-				p.goodSince = now
-				m.eject(now, p)
-			} else {
-				m.view.set(now, e, term{nextCounter(e.term.counter, true), e.term.server})
-			}
-		case !e.term.up() && m.admits(now, p):
-			m.view.set(now, e, term{nextCounter(e.term.counter, true), p.server})
-		}
-		if e.term.up() {
-			continue
-		}
-		if m.welcomes(now, p) {
-			m.marks = append(m.marks, mark{e.topic, p.server})
-		} else if p.failed || p.server != 0 || gone {
-			m.marks = append(m.marks, mark{topic: e.topic})
-		}
+		p.rewound = false // the term that it had is over
 	}
 }
 
-// blames reports whether a node has been silent or slow for too long, through no
-// fault of this client. Its trouble counts only while other nodes did well: a
-// starved client finds all nodes slow, and when a partition heals some return
-// before others.
-func (m *Machine) blames(now time.Duration, p *peer) bool {
-	return now-max(p.troubledSince, m.awakeSince, m.leasedSince, m.strainedAt) >= ejectAfter
+func (m *Machine) tendUp(now time.Duration, p *peer) {
+	e, trouble := p.entry, m.trouble(now, p)
+	switch {
+	case p.answeredAsOf > e.learnedAt && p.server != e.term.server:
+		// It has restarted, or clients disagree on its address. In that case
+		// their marks keep it down.
+		m.eject(now, p)
+	case p.holdsSpoiledData():
+		m.view.set(now, e, term{nextCounter(e.term.counter, true), e.term.server})
+	case p.refusing() || trouble >= challengeAfter:
+		lost := p.refusing() || trouble >= ejectAfter
+		if m.challenge(now, e, noticeTime) && lost {
+			m.eject(now, p)
+		}
+		p.beyondReach = trouble >= ejectAfter && m.marked(vouchFor(e))
+	default:
+		m.answerChallenge(now, p)
+	}
 }
 
-// noticeStrain notes when the nodes that answer promptly are no quorum.
-func (m *Machine) noticeStrain(now time.Duration) {
-	if !m.carries(func(p *peer) ballot {
-		switch {
-		case p.refusing():
-			return dead
-		case now-p.troubledSince < suspectAfter:
-			return aye
-		}
-		return silent
-	}) {
-		m.strainedAt = now
+func (m *Machine) tendDown(now time.Duration, p *peer) {
+	e, troubled := p.entry, m.trouble(now, p) >= challengeAfter
+	if troubled && !p.struck && !p.refusing() {
+		p.strike(now)
+	}
+	switch {
+	case m.admits(now, p):
+		m.view.set(now, e, term{nextCounter(e.term.counter, true), p.server})
+	case m.hears(now, p):
+		m.wishes = append(m.wishes, wish{mark{e.topic, p.server}, markLife})
+	case !e.down() && (troubled || p.refusing()):
+		m.eject(now, p) // it is new, so it has no keys to lose
 	}
 }
 
 func (m *Machine) eject(now time.Duration, p *peer) {
 	m.view.set(now, p.entry, term{counter: nextCounter(p.entry.term.counter, false)})
+}
+
+func (m *Machine) hears(now time.Duration, p *peer) bool {
+	return p.goodSince != never && !m.suspects(now, p)
 }
 
 // welcomes reports whether this client would like the node to be up.
@@ -127,12 +144,12 @@ func (m *Machine) welcomes(now time.Duration, p *peer) bool {
 	if p.strikes > 0 && now-p.struckAt <= forgiveAfter {
 		probation = firstProbation << (p.strikes - 1)
 	}
-	return now-p.goodSince >= probation && p.answeredAsOf+Lease > now && !m.suspects(now, p)
+	return now-p.goodSince >= probation && p.answeredAsOf+Lease > now && m.hears(now, p)
 }
 
-// admits reports whether all clients would.
+// admits reports whether it may be: no other client finds another server there.
 func (m *Machine) admits(now time.Duration, p *peer) bool {
 	e := p.entry
-	return m.welcomes(now, p) && (e.term.counter == 0 || now-e.settledAt >= dwell) &&
-		!m.anyMark(now, func(k mark) bool { return k.topic == e.topic && k.server != p.server })
+	return m.welcomes(now, p) && (!e.down() || now-e.settledAt >= dwell) &&
+		!m.anyMark(func(k mark) bool { return k.topic == e.topic && k.server != p.server })
 }

@@ -23,7 +23,8 @@ type Request struct {
 // An Answer is what a node said to a probe.
 type Answer struct {
 	Server    uint64 // not zero, and different for every server process
-	Unchanged bool   // the revision is Request.Known; the other fields are unset
+	Rewound   bool   // the process's data may have gone back to an earlier state
+	Unchanged bool   // the revision is Request.Known; the fields below are unset
 
 	Clock    time.Duration // read before the record
 	Revision string        // empty if the node holds nothing
@@ -32,14 +33,15 @@ type Answer struct {
 
 // A peer is what one client knows about one of its nodes.
 type peer struct {
-	entry *entry
+	entry, vote *entry
 
 	sentAt       time.Duration // of the latest probe
 	answeredAsOf time.Duration // sentAt of the latest answer, unless a refusal followed
 	server       uint64
 	revision     string
-	record       *Record // nil if the node is blank
-	syncedAt     uint64  // the version of the view that record is known to cover
+	record       *Record       // nil if the node is blank
+	changedAt    time.Duration // when the revision was last found changed
+	syncedAt     uint64        // the version of the view that record is known to cover
 
 	// The node's clock shows at least the client's plus offset.
 	offset       time.Duration
@@ -55,39 +57,56 @@ type peer struct {
 	health
 }
 
-func newPeer(e *entry) *peer {
+func newPeer(e, vote *entry) *peer {
 	return &peer{
-		entry: e, answeredAsOf: longAgo, clockReadAt: longAgo, witnessUntil: longAgo,
+		entry: e, vote: vote, answeredAsOf: longAgo, changedAt: longAgo, clockReadAt: longAgo, witnessUntil: longAgo,
 		refusedSince: never, refusedAsOf: longAgo, silentSince: never,
-		health: health{goodSince: never, troubledSince: never, spoiledAt: never, struckAt: longAgo},
+		health: health{goodSince: never, troubledSince: never, questionedAt: never, struckAt: longAgo},
 	}
 }
 
+func (p *peer) name() string { return p.entry.subject.name.Value() }
+
 func (p *peer) refusing() bool { return p.refusedSince != never }
+
+func (p *peer) ballot(agrees bool) ballot {
+	switch {
+	case p.refusing():
+		return refusal
+	case agrees:
+		return aye
+	}
+	return silent
+}
+
+// awaited reports whether a challenge waits for this client's next probe of the node.
+func (p *peer) awaited() bool { return p.questionedAt != never && p.sentAt < p.questionedAt }
 
 // Ask starts a probe of a node. The driver ends it with Answered or Failed
 // before it starts the node's next one.
 func (m *Machine) Ask(now time.Duration, node string) Request {
 	p := m.byName[node]
+	// A changed revision costs a second round trip, which on a long link is the lease.
+	whole := p.record == nil || p.awaited() || p.trip > Heartbeat/2 && now-p.changedAt < arbiterLife
 	p.sentAt = now
 	p.silentSince, p.troubledSince = min(p.silentSince, now), min(p.troubledSince, now)
-	switch {
-	case p.record == nil && !m.mayWrite(now, p):
-		return Request{}
-	case !m.mayWrite(now, p) || !m.lacksTerms(p) && !m.lacksMarks(now, p):
+	switch writes := m.mayWrite(now, p) && (m.lacksTerms(p) || m.lacksMarks(now, p, markLife/2) || m.lacksWitness(now, p)); {
+	case !writes && !whole:
 		return Request{Known: p.revision}
-	case now-p.clockReadAt > clockLife:
+	case !writes || now-p.clockReadAt > clockLife:
 		return Request{}
 	}
-	// A write vouches for the view, which it may do only while the lease lasts.
+	// A write speaks for the view, which it may do only while the lease lasts.
 	return Request{Write: m.recordFor(now, p), Replaces: p.revision, Deadline: m.leaseEnd + p.offset}
 }
 
-// Behind reports whether a node lacks a part of the view, and so deserves a
-// probe before its next heartbeat.
+// Behind reports whether a node deserves a probe before its next heartbeat: it lacks
+// a part of the view, or a change waits for its answer.
 func (m *Machine) Behind(now time.Duration, node string) bool {
 	p := m.byName[node]
-	return m.mayWrite(now, p) && m.lacksTerms(p)
+	waiting := m.hurried || m.settledVersion != m.view.version
+	return m.mayWrite(now, p) &&
+		(m.lacksTerms(p) || m.lacksMarks(now, p, 0) || p.awaited() || waiting && now-p.sentAt >= Heartbeat/3)
 }
 
 // Answered ends a probe. The machine acts on it at the next Step.
@@ -97,14 +116,14 @@ func (m *Machine) Answered(now time.Duration, node string, a Answer) {
 	if p.server != a.Server {
 		p.clockReadAt, p.strikes = longAgo, 0
 	}
-	if m.silence(now, p) >= suspectAfter {
-		p.goodSince = never
-	} else {
-		p.goodSince, p.troubledSince, p.lost = min(p.goodSince, now), never, false
-	}
+	p.noteAnswer(now, now-max(p.sentAt, m.awakeSince))
+	p.rewound = p.rewound || a.Rewound
 	p.server, p.answeredAsOf = a.Server, p.sentAt
 	p.failed, p.silentSince, p.refusedSince = false, never, never
 	if !a.Unchanged {
+		if a.Revision != p.revision {
+			p.changedAt = now
+		}
 		p.revision, p.record, p.syncedAt = a.Revision, a.Record, 0
 		p.offset, p.clock, p.clockReadAt = a.Clock-now, a.Clock, now
 	}
@@ -169,48 +188,18 @@ func (m *Machine) heldSince(p *peer, e *entry) (since time.Duration, held bool) 
 	return since, true
 }
 
-// markLeft returns how long a mark in p's record has yet to live.
-func markLeft(now time.Duration, p *peer, k mark) time.Duration {
-	if left := p.record.marks[k] - (now + p.offset); left <= 2*markLife {
-		return left
-	}
-	return 0 // the node's clock was set back
-}
-
-func (m *Machine) lacksMarks(now time.Duration, p *peer) bool {
-	for _, k := range m.marks {
-		if markLeft(now, p, k) < markLife/2 {
-			return true
-		}
-	}
-	return m.outnumbered && markLeft(now, p, mark{}) < m.leaseEnd-now-Heartbeat
-}
-
 func (m *Machine) recordFor(now time.Duration, p *peer) *Record {
 	r := &Record{
 		server:   p.server,
 		identity: m.view.identity,
 		holdings: make(map[subject]holding, len(m.view.entries)),
-		marks:    map[mark]time.Duration{},
+		marks:    m.marksFor(now, p),
 	}
 	for s, e := range m.view.entries {
 		if e.term.counter != 0 {
 			since, _ := m.heldSince(p, e)
 			r.holdings[s] = holding{e.term, since}
 		}
-	}
-	if p.record != nil {
-		for k, until := range p.record.marks {
-			if markLeft(now, p, k) > 0 {
-				r.marks[k] = until
-			}
-		}
-	}
-	for _, k := range m.marks {
-		r.marks[k] = now + p.offset + markLife
-	}
-	if m.outnumbered {
-		r.marks[mark{}] = m.leaseEnd + p.offset
 	}
 	return r
 }

@@ -47,14 +47,6 @@ type holding struct {
 	since time.Duration // on the node's clock; zero until the record is stored
 }
 
-// A mark says that some client still has an opinion. The kinds are:
-//
-//   - a node that is down and a server: the client finds that server there, or
-//     with server zero it vetoes the node's return;
-//   - a placement: the client uses it;
-//   - the zero mark, the witness: the client holds a lease until the mark ends.
-type mark struct{ topic, server uint64 }
-
 // A Record is the view as one node holds it.
 type Record struct {
 	server   uint64 // whose memory it is; a copy that another process loaded is void

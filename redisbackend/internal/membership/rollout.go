@@ -32,12 +32,12 @@ func (m *Machine) tendPlacements(now time.Duration) {
 		}
 		alone = false
 		// By the time that ours has settled, its users have seen ours and left a mark.
-		if own.settled() && e.settled() && !m.anyMark(now, func(k mark) bool { return k.topic == e.topic }) {
+		if own.settled() && e.settled() && !m.anyMark(func(k mark) bool { return k.topic == e.topic }) {
 			m.view.set(now, e, term{counter: nextCounter(epoch, false)})
 		}
 	}
 	if !alone {
-		m.marks = append(m.marks, mark{topic: own.topic})
+		m.wishes = append(m.wishes, wish{mark{topic: own.topic}, markLife})
 	}
 }
 

@@ -37,6 +37,7 @@ type NodeState struct {
 	Up      bool   // in the view
 	Settled bool   // its term has
 	Suspect bool   // this client does not use it for now
+	Lost    bool   // to this client alone, so no ejection is to be expected
 	Server  uint64 // of a node that is up: the only process that may be used
 	Term    uint64 // as in Route
 }
@@ -51,6 +52,8 @@ type Routes struct {
 	Epoch uint64
 	// Registered says that all clients know of this client's placement.
 	Registered bool
+	// Clash, unless it is zero, is why the client stays out of the fleet.
+	Clash Clash
 
 	table *table
 	held  bool // the whole view is spoiled
@@ -112,6 +115,8 @@ func (r *Routes) Route(now time.Duration, key string) Route {
 	switch {
 	case now >= r.LeaseEnd:
 		route.Verdict = r.Lapsed
+	case owner >= 0 && r.Nodes[owner].Lost:
+		route.Verdict = Unreachable
 	case !settled || r.held || r.Nodes[owner].Suspect || !r.table.grounded:
 	case r.table.agreesOn(key, stamp):
 		route.Verdict = Serve
@@ -171,7 +176,7 @@ func (r *Routes) Rollout() bool { return len(r.table.active) > 0 }
 
 // SameAs reports whether two snapshots differ in nothing but LeaseEnd.
 func (r *Routes) SameAs(o *Routes) bool {
-	return r.table == o.table && r.Lapsed == o.Lapsed && r.held == o.held &&
+	return r.table == o.table && r.Lapsed == o.Lapsed && r.held == o.held && r.Clash == o.Clash &&
 		slices.Equal(r.Nodes, o.Nodes)
 }
 
@@ -186,7 +191,7 @@ func (m *Machine) Routes() *Routes {
 		m.routesVersion = version
 		m.tabulate(&r)
 	}
-	r.LeaseEnd, r.held = m.leaseEnd, m.spoiledAll
+	r.LeaseEnd, r.held, r.Clash = m.leaseEnd, m.spoiledAll, m.clash
 
 	nodes := m.nodeStates[:0]
 	allRefuse := true
@@ -195,6 +200,7 @@ func (m *Machine) Routes() *Routes {
 		nodes = append(nodes, NodeState{
 			Known: e.term.counter != 0, Up: e.term.up(), Settled: e.settled(),
 			Suspect: m.suspects(now, p) || p.holdsSpoiledData(),
+			Lost:    p.beyondReach && m.suspects(now, p),
 			Server:  e.term.server, Term: e.hash,
 		})
 		allRefuse = allRefuse && p.refusing()
@@ -203,15 +209,16 @@ func (m *Machine) Routes() *Routes {
 		r.Nodes = slices.Clone(nodes)
 	}
 
+	shutOut := allRefuse || m.clash != Clash{}
 	switch {
-	case allRefuse || now-max(m.quorumAt, m.awakeSince) >= ejectAfter:
+	case shutOut || now-max(m.quorumAt, m.awakeSince) >= ejectAfter:
 		r.Lapsed = Unreachable
 	case now-max(m.leaseEnd, m.awakeSince) >= suspectAfter || m.cutOff(now):
 		r.Lapsed = Wait
 	default:
 		r.Lapsed = Renewing
 	}
-	if allRefuse {
+	if shutOut {
 		r.LeaseEnd = min(r.LeaseEnd, now)
 	}
 	m.routes = &r
@@ -220,15 +227,7 @@ func (m *Machine) Routes() *Routes {
 
 // cutOff reports whether there is no quorum without the suspects.
 func (m *Machine) cutOff(now time.Duration) bool {
-	return !m.carries(func(p *peer) ballot {
-		switch {
-		case p.refusing():
-			return dead
-		case m.suspects(now, p):
-			return silent
-		}
-		return aye
-	})
+	return !m.carries(func(p *peer) ballot { return p.ballot(!m.suspects(now, p)) })
 }
 
 func (m *Machine) tabulate(r *Routes) {

@@ -64,15 +64,21 @@ const (
 
 func newSchedule(seed uint64, without rule) *schedule {
 	s := &schedule{world: newWorld(seed, without, spare+1), tiered: seed/4%2 == 1}
-	s.defers = seed%5 == 0
+	s.defers, s.fences = seed%5 == 0, seed%3 == 0
 	s.keys, s.writeShare = 2<<s.rand.IntN(4), 0.03+0.3*s.rand.Float64()
 	all := []func(){s.pauseClient, s.replaceClient, s.changePlacement, s.flush, s.evictView, s.restart, s.spoil}
 	// Clients with different lists are safe only if they can hear of each other,
 	// so those worlds keep their links and their first node.
-	if seed%4 == 0 {
+	switch seed % 4 {
+	case 0:
 		s.placements = lists()
 		all = append(all, s.changePlacement, s.readdress, func() { s.kill(s.servers[1+s.rand.IntN(4)]) })
-	} else {
+	case 1:
+		// A refusal passes for a death, so here no node forgets the view: see [Quorum].
+		s.placements = variants()[[]int{2, 2, 3, 3, 3, 4, 5}[s.rand.IntN(7)]]
+		s.faults = []func(){s.refuse, s.refuseInTurn}
+		all = []func(){s.pauseClient, s.replaceClient, s.changePlacement, s.spoil, s.refuse, s.refuseInTurn, s.cutLink, s.split, s.pauseServer, s.slowLink}
+	default:
 		s.placements = variants()[[]int{1, 2, 3, 3, 3, 4, 5}[s.rand.IntN(7)]]
 		all = append(all, s.pauseServer, s.cutLink, s.cutLink, s.isolateServer, s.split, s.slowLink, s.stallData,
 			s.forgetEjection,
@@ -96,7 +102,7 @@ func (s *schedule) server() *server {
 }
 
 func (s *schedule) span() time.Duration {
-	return s.between(0, []time.Duration{600 * ms, 2000 * ms, 4000 * ms}[s.rand.IntN(3)])
+	return s.between(0, []time.Duration{600 * ms, 3000 * ms, 5000 * ms}[s.rand.IntN(3)])
 }
 
 func (s *schedule) extend(until *time.Duration, d time.Duration) { *until = max(*until, s.now+d) }
@@ -132,7 +138,7 @@ func (w *world) isolate(s *server, d time.Duration) {
 // forgetEjection brings a server back just as those who knew of its ejection
 // die or forget it.
 func (s *schedule) forgetEjection() {
-	victim, d := s.server(), s.between(1500*ms, 3000*ms)
+	victim, d := s.server(), s.between(2700*ms, 4000*ms)
 	s.isolate(victim, d)
 	s.after(d-s.between(0, 100*ms), func() {
 		for _, other := range s.servers {
@@ -156,6 +162,36 @@ func (s *schedule) split() {
 			if sides>>j&1 != sides>>(16+i)&1 {
 				s.extend(&c.links[j].cutUntil, d)
 			}
+		}
+	}
+}
+
+// refuse has each client refused by some nodes, all at once or each at its own time.
+func (s *schedule) refuse() {
+	spread := []time.Duration{ms, 2 * time.Second}[s.rand.IntN(2)]
+	for _, c := range s.clients {
+		for i := range c.links {
+			if d := 2 * s.span(); s.rand.IntN(3) == 0 {
+				s.after(s.between(0, spread), func() { s.extend(&c.links[i].refusedUntil, d) })
+			}
+		}
+	}
+}
+
+// refuseInTurn lets one client see the nodes die one by one, while the others, and
+// those that replace them, see the reverse.
+func (s *schedule) refuseInTurn() {
+	one, at := s.client(), time.Duration(0)
+	order := s.rand.Perm(len(one.placement.nodes))
+	last := order[len(order)-1]
+	for _, i := range order[:len(order)-1] {
+		s.after(at, func() { s.extend(&one.links[i].refusedUntil, 5*time.Second) })
+		at += s.between(0, 1500*ms)
+	}
+	for _, c := range s.clients {
+		if c != one {
+			s.extend(&c.pausedUntil, s.between(0, at+time.Second))
+			s.extend(&c.links[last].refusedUntil, 5*time.Second)
 		}
 	}
 }
@@ -316,7 +352,7 @@ func TestEveryRuleIsNeeded(t *testing.T) {
 	}
 	for _, without := range append([]rule{
 		ruleLease, ruleSettle, ruleHigher, ruleServer, ruleQuorum, ruleIdentity,
-		ruleAgreement, ruleHistory, ruleUnanswered,
+		ruleAgreement, ruleHistory, ruleUnanswered, ruleVoters, ruleArbiter,
 	}, tierRules...) {
 		t.Run(string(without), func(t *testing.T) {
 			for seed := range uint64(3000) {

@@ -29,7 +29,7 @@ type claim struct {
 func (c *client) load(key string, takes time.Duration) {
 	c.serial++
 	token, won := c.serial, false
-	c.step(key, func(s *server, stamp, epoch, floor uint64) {
+	c.takeStep(key, func(s *server, stamp, epoch, floor uint64) {
 		v := s.values[key]
 		if v.stamp != stamp {
 			v = value{stamp: stamp}
@@ -49,7 +49,7 @@ func (c *client) load(key string, takes time.Duration) {
 }
 
 func (c *client) fill(key string, token uint64, loaded *write) {
-	c.step(key, func(s *server, stamp, epoch, floor uint64) {
+	c.takeStep(key, func(s *server, stamp, epoch, floor uint64) {
 		v := s.values[key]
 		if c.without == ruleToken || v.claim.token == token && c.holds(v.claim, floor) && (v.stamp == stamp || c.without == ruleTokenStamp) {
 			c.fills++
@@ -62,8 +62,8 @@ func (c *client) holds(k claim, floor uint64) bool {
 	return c.now < k.until && (k.epoch >= floor || c.without == ruleTokenEpoch)
 }
 
-// step makes one attempt, which may land after the client has given up.
-func (c *client) step(key string, serve func(s *server, stamp, epoch, floor uint64), then func()) {
+// takeStep makes one attempt, which may land after the client has given up.
+func (c *client) takeStep(key string, serve func(s *server, stamp, epoch, floor uint64), then func()) {
 	r := c.routes()
 	route, stamp := c.route(r, key)
 	if route.Verdict != Serve {
@@ -251,7 +251,10 @@ func (c *client) keepConfirming(f *feed) {
 // Random schedules seldom leave a claim alone for long enough.
 func TestAClaimEndsWithADetourOfItsKey(t *testing.T) {
 	for needed, detour := range map[rule]func(writer *client){
-		ruleTokenStamp: func(writer *client) { writer.links[2].cutUntil = writer.now + 2*time.Second },
+		ruleTokenStamp: func(writer *client) {
+			writer.isolate(writer.servers[2], 3*time.Second)
+			writer.run(time.Second)
+		},
 		ruleTokenEpoch: func(writer *client) {
 			writer.reconfigure(lists()[1])
 			writer.later(2*time.Second, func() { writer.reconfigure(lists()[0]) })

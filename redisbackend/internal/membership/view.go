@@ -17,7 +17,12 @@ type entry struct {
 	hash      uint64        // of the identity, the subject and the term
 	learnedAt time.Duration // when this client first saw the term
 	settledAt time.Duration // when it found that the term had settled, or never
+
+	// A quorum has shown this client's challenge from the one time to the other.
+	challengedAt, challengeSeenAt time.Duration
 }
+
+func (e *entry) down() bool { return e.term.counter != 0 && !e.term.up() }
 
 func (e *entry) settled() bool { return e.settledAt != never }
 
@@ -50,7 +55,7 @@ func (v *view) entry(s subject) *entry {
 }
 
 func (v *view) set(now time.Duration, e *entry, t term) {
-	e.term, e.learnedAt, e.settledAt = t, now, never
+	e.term, e.learnedAt, e.settledAt, e.challengedAt = t, now, never, never
 	words := make([]byte, 0, 32)
 	for _, word := range [...]uint64{v.identity, e.topic, t.counter, t.server} {
 		words = binary.LittleEndian.AppendUint64(words, word)
@@ -60,19 +65,22 @@ func (v *view) set(now time.Duration, e *entry, t term) {
 	v.version++
 }
 
-// restart forgets every term.
+// restart forgets every term of a node or a placement.
 func (v *view) restart(now time.Duration, identity uint64) {
 	v.identity = identity
 	for _, e := range v.placements {
 		delete(v.entries, e.subject)
 	}
 	v.placements, v.latest = nil, nil
-	for _, e := range v.entries {
-		v.set(now, e, term{})
+	for s, e := range v.entries {
+		if !s.isElectoral() {
+			v.set(now, e, term{})
+		}
 	}
 }
 
 func (v *view) merge(now time.Duration, r *Record) {
+	v.mergeElectoral(now, r)
 	if r.identity < v.identity {
 		return
 	}
@@ -80,9 +88,15 @@ func (v *view) merge(now time.Duration, r *Record) {
 		v.restart(now, r.identity)
 	}
 	for s, h := range r.holdings {
-		if e := v.entry(s); e.term.before(h.term) {
-			v.set(now, e, h.term)
+		if !s.isElectoral() {
+			v.raise(now, s, h.term)
 		}
+	}
+}
+
+func (v *view) raise(now time.Duration, s subject, t term) {
+	if e := v.entry(s); e.term.before(t) {
+		v.set(now, e, t)
 	}
 }
 

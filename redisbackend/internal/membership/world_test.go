@@ -22,7 +22,10 @@ const (
 	ruleIdentity   rule = "fresh identity for a lost view"
 	ruleAgreement  rule = "agreement of live placements"
 	ruleHistory    rule = "agreement of retired placements"
-	ruleUnanswered rule = "new stamp after an unanswered write"
+	ruleUnanswered rule = "new stamp or a fence after an unanswered write"
+	ruleVoters     rule = "votes of nodes that refuse"
+	ruleArbiter    rule = "only one arbiter"
+	ruleVouch      rule = "vouching"
 
 	ruleToken           rule = "token for a fill"
 	ruleTokenStamp      rule = "stamp on a token"
@@ -44,6 +47,8 @@ type world struct {
 	quorum  Quorum
 	// defers leaves some answers to a later step, as the driver of a large fleet does.
 	defers bool
+	// fences lets a client have the server drop its old connection.
+	fences bool
 
 	now    time.Duration
 	events events
@@ -51,7 +56,7 @@ type world struct {
 
 	servers []*server
 	clients []*client
-	first   *Record // the first record that was ever stored
+	first   *Record // the record as it was before any fault
 
 	history
 }
@@ -171,7 +176,10 @@ func (w *world) answer(s *server, r Request) Answer {
 		w.serial++
 		s.record, s.revision = r.Write.Stored(storedAt), strconv.FormatUint(w.serial, 36)
 		s.viewWrites++
-		if w.first == nil {
+		if w.without == ruleVouch {
+			maps.DeleteFunc(s.record.marks, func(k mark, _ time.Duration) bool { return k.server == vouchKind })
+		}
+		if w.now < time.Second {
 			w.first = s.record
 		}
 	}
@@ -197,6 +205,8 @@ type link struct {
 	dataFreedAt     time.Duration // arrive no sooner than this
 	lag             time.Duration // added each way
 	slowUntil       time.Duration
+	refusedUntil    time.Duration // whether or not the server lives
+	lossyUntil      time.Duration
 }
 
 type outcome int
@@ -224,6 +234,9 @@ func (w *world) call(c *client, s *server, isProbe bool, timeout time.Duration, 
 		if w.now < l.slowUntil {
 			delay = w.between(0, 300*ms)
 		}
+		if w.now < l.lossyUntil && w.rand.IntN(8) == 0 {
+			delay += 200 * ms << w.rand.IntN(3) // until TCP has sent it again
+		}
 		w.after(delay+l.lag, func() { w.when(&l.cutUntil, func() { w.when(cutUntil, arrive) }) })
 	}
 	outward := &l.cutUntil
@@ -231,6 +244,10 @@ func (w *world) call(c *client, s *server, isProbe bool, timeout time.Duration, 
 		outward = &l.dataFreedAt
 	}
 	process := s.process
+	if w.now < l.refusedUntil {
+		w.after(w.between(ms/10, 2*ms), func() { end(refused) })
+		return
+	}
 	w.after(timeout, func() { end(unanswered) })
 	travel(outward, func() {
 		w.when(&s.pausedUntil, func() {

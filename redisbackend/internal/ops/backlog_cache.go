@@ -10,11 +10,10 @@ import (
 // invalidate takes on a cache's failed write as a delete, until that has removed
 // whatever the key holds. The caller's database has changed all the same.
 func (l *backlog) invalidate(w write) {
-	o := &leftover{write: w, unsent: !w.ticket.Valid() && w.fate != doubtful}
-	switch {
-	case o.unsent:
+	o := &leftover{write: w, unsent: !w.ticket.Valid()}
+	if o.unsent {
 		o.fate = undone
-	case w.ticket.Valid() && w.sendsValue:
+	} else if w.sendsValue {
 		if o.sendsValue = !w.link.Writes.Amend(w.ticket, func(c *link.Change) { c.Value = nil }); o.sendsValue {
 			w.link.Recall(w.key)
 		}
@@ -23,8 +22,8 @@ func (l *backlog) invalidate(w write) {
 }
 
 func (l *backlog) advanceInvalidation(o *leftover) (sent, done bool) {
-	if o.fate == applied && o.sendsValue {
-		o.fate = undone // the value has landed, and a delete must follow
+	if o.sendsValue {
+		o.fate = undone // whatever has become of the value, a delete must follow
 	}
 	if sent = o.plan(l.client.Fleet.Snapshot()); sent {
 		if o.unsent {

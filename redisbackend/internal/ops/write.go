@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/format"
@@ -23,6 +24,7 @@ type write struct {
 	deletes bool   // it was asked as a Delete
 
 	unanswered bool // some attempt may have taken effect
+	repeated   bool // a value that got no answer has been sent again under the same stamp
 
 	// The latest attempt.
 	route      topology.Route
@@ -40,9 +42,9 @@ type fate uint8
 
 const (
 	undone    fate = iota // another attempt may follow
-	rejected              // a store's server refused it, and would again
+	rejected              // another attempt would fail too, or would not be safe
 	applied               // the server carried it out
-	doubtful              // a value may land at any time, so no attempt may follow under its stamp
+	doubtful              // a cache's value got no answer, and may land at any time
 	confirmed             // it was applied at the key's owner: the write is done
 )
 
@@ -206,17 +208,37 @@ func (w *write) plan(t *topology.Table, now time.Duration) bool {
 		return false
 	}
 	route := t.Route(now, w.key)
-	if route.Verdict > topology.Contested || w.fate == doubtful && route.Stamp == w.route.Stamp {
+	if route.Verdict > topology.Contested {
 		return false
 	}
 	l := t.Link(route.Owner)
 	if l == nil {
 		return false
 	}
+	if w.fate == doubtful && route.Stamp == w.route.Stamp && l.Server == w.link.Server && !w.mayRepeat() {
+		w.fate = rejected
+		return false
+	}
 	w.route, w.node, w.link, w.fate = route, l.Node, l, undone
 	w.barrier = barrier{Barrier: t.Owners[route.Owner].Barrier}
 	w.sendsValue = w.millis != 0 && route.Verdict == topology.Serve
 	return true
+}
+
+// mayRepeat is for a value that got no answer, and whose key has not moved. The write
+// may succeed only if that value can no longer land, on top of a later one. Otherwise it
+// fails, which costs its own key and no other.
+func (w *write) mayRepeat() bool {
+	switch {
+	case !w.link.Killed():
+		w.cause = fmt.Errorf("its connection broke, and to repeat a Set safely takes %s: %w", wire.FenceCommands, w.cause)
+	case w.repeated:
+		w.cause = fmt.Errorf("two connections broke under a value of %d bytes, which may be over the server's limit: %w", len(w.value), w.cause)
+	default:
+		w.repeated = true
+		return true
+	}
+	return false
 }
 
 func (ns *namespace) changeFor(w *write, t *topology.Table) link.Change {
@@ -241,7 +263,7 @@ func (c *Client) collect(ctx context.Context, w *write) (again bool) {
 	case failure == nil, w.route.Verdict == topology.Contested && wire.RefusedWith(failure, "ASK"):
 		w.fate = applied
 	case !wire.IsRefusal(failure):
-		if w.unanswered = true; w.sendsValue && !c.Topology.Unanswered(w.node, w.route) {
+		if w.unanswered = true; w.sendsValue && c.Semantics == Cache {
 			w.fate = doubtful
 		}
 	default:
@@ -254,6 +276,8 @@ func (c *Client) collect(ctx context.Context, w *write) (again bool) {
 		} else if full {
 			w.millis = 0 // a full server keeps the old value, so a cache's write becomes a delete
 			return true
+		} else if w.sendsValue && wire.IsFinal(failure) && !wire.RefusedWith(failure, "NOPERM") {
+			w.fate = rejected // the value is at fault; a node that is will lose its keys
 		}
 	}
 	return false

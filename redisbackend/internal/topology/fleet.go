@@ -160,4 +160,12 @@ func (f *Fleet) tick() {
 }
 
 // Close closes the loop, at a moment when no node is being added.
-func (f *Fleet) Close() { f.Locked(func(time.Duration) { f.loop.Close() }) }
+func (f *Fleet) Close() {
+	f.Locked(func(time.Duration) { f.loop.Close() })
+	leaver, leaving := f.topology.(Leaver)
+	for start := time.Now(); leaving && f.Table() != nil && time.Since(start) < Heartbeat; {
+		if f.Update(func(now time.Duration) { leaving = !leaver.Leave(now) }); leaving {
+			time.Sleep(time.Millisecond)
+		}
+	}
+}

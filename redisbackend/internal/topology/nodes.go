@@ -39,7 +39,7 @@ func (f *Fleet) Start(ctx context.Context, t Topology, layout Layout, attend fun
 		return err
 	}
 	f.Update(t.Join)
-	return f.awaitSteady(ctx)
+	return cmp.Or(f.awaitSteady(ctx), f.Table().Barred)
 }
 
 // SetNodes replaces the node list, or else changes nothing. If ctx ends, the change

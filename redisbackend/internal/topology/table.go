@@ -104,6 +104,9 @@ type Table struct {
 	Lapsed   Verdict       // for every key after that
 	Epoch    uint64        // goes into values, beside the stamp
 
+	// Barred, unless it is nil, is why this client must stay out of the fleet.
+	Barred error
+
 	Rollout bool // clients with another placement may be running
 	Partial bool // some keys have no owner at all
 }
@@ -178,7 +181,12 @@ func (o *Owner) Err() error {
 }
 
 // NoQuorum returns the error of a call that found no lease.
-func (t *Table) NoQuorum() error { return t.Blame("too few nodes answer") }
+func (t *Table) NoQuorum() error {
+	if t.Barred != nil {
+		return wire.Unavailable(t.Barred.Error())
+	}
+	return t.Blame("too few nodes answer")
+}
 
 // Blame adds to a problem the fault of some owner.
 func (t *Table) Blame(problem string) error {

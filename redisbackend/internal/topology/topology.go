@@ -36,10 +36,6 @@ type Topology interface {
 	// Table returns where keys go now, and whether waiting calls should look again.
 	Table(now time.Duration) (_ *Table, changed bool)
 
-	// Unanswered hears that a value was sent by a route and got no answer, so that it
-	// may land at any time. It reports whether the write may be sent again under the
-	// same stamp, because the first cannot land after that.
-	Unanswered(n *link.Node, sent Route) (mayRepeat bool)
 	// CheckOwner fails if an owner of an earlier table, to which l leads, no longer
 	// has all the keys that it had there.
 	CheckOwner(ctx context.Context, earlier *Table, owner int, l *link.Link) error
@@ -50,6 +46,12 @@ type Topology interface {
 type Voider interface {
 	// Void voids what an owner of t holds, or what all do if owner is negative.
 	Void(t *Table, owner int)
+}
+
+// A Leaver is a topology that has something to tell other clients before its own ends.
+type Leaver interface {
+	// Leave is called under the fleet's lock until it is done, for a moment at most.
+	Leave(now time.Duration) (done bool)
 }
 
 // A Layout is a node list as it was configured.

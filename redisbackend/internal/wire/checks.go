@@ -14,7 +14,9 @@ import (
 const (
 	RequiredCommands = "+info +select +time +eval +evalsha +get +getrange +persist +mget +pttl +pexpireat +set +del +scan"
 	TrackingCommands = "+client|tracking"
-	ClusterCommands  = "+asking +cluster|slots +cluster|nodes"
+	// FenceCommands let a cache repeat a Set whose connection has broken.
+	FenceCommands   = "+client|kill"
+	ClusterCommands = "+asking +cluster|slots +cluster|nodes"
 )
 
 // CheckCommands tries the commands that every cache needs on a key that never
@@ -24,6 +26,12 @@ func (c *Conn) CheckCommands(ctx context.Context, absent string, tolerated func(
 	if c.Kind == Proxy {
 		return nil // its errors are those of one of its servers
 	}
+	return c.Checked(c.Client.DoMulti(ctx, c.Checks(absent, more...)...), tolerated)
+}
+
+// Checks and Checked are the halves of CheckCommands, for a caller that has other
+// commands to send in the same round trip.
+func (c *Conn) Checks(absent string, more ...rueidis.Completed) []rueidis.Completed {
 	commands := append([]rueidis.Completed{
 		c.Command("GET", absent),
 		c.Command("MGET", absent),
@@ -38,7 +46,12 @@ func (c *Conn) CheckCommands(ctx context.Context, absent string, tolerated func(
 	} else {
 		commands = append(commands, c.Command("EVAL", "return 0", "2", absent+"1", absent+"2"))
 	}
-	for _, reply := range c.Client.DoMulti(ctx, commands...) {
+	return commands
+}
+
+// Checked judges the replies to Checks.
+func (c *Conn) Checked(replies []rueidis.RedisResult, tolerated func(error) bool) error {
+	for _, reply := range replies {
 		if err := reply.Error(); RefusedWith(err, "CROSSSLOT") {
 			c.Kind = Sharded
 		} else if err != nil && !rueidis.IsRedisNil(err) && !tolerated(err) {

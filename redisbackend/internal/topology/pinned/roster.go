@@ -117,7 +117,3 @@ func (r *roster) Step(now time.Duration) {
 		}
 	}
 }
-
-// Unanswered implements [topology.Topology]. The node's next link has the server drop
-// the one that carried the value ([link.Config.KillPrevious]).
-func (r *roster) Unanswered(*link.Node, topology.Route) (mayRepeat bool) { return true }

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/redis/rueidis"
+
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
 	"github.com/shardcache/shardcache/redisbackend/internal/membership"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
@@ -97,8 +99,13 @@ func (t *Topology) Connect(ctx context.Context, n *link.Node) error {
 	return n.OpenLink(ctx)
 }
 
-// writableEvery is the number of probes per check that a node takes writes.
-const writableEvery = 5
+const (
+	// writableEvery is the number of plain probes per check that a node takes writes.
+	writableEvery = 10
+	// probeTimeout lets a probe sit out a stall that costs no key. On a long link, a new
+	// connection would take up the time that is left until the node's ejection.
+	probeTimeout = 1600 * time.Millisecond
+)
 
 // Probe implements [topology.Topology]. It asks the machine what to send to a node,
 // and tells it the outcome.
@@ -111,7 +118,7 @@ func (t *Topology) Probe(ctx context.Context, n *link.Node, doubted bool) (recor
 			request, count = t.machine.Ask(now, n.Name), t.probes[n]
 		}
 	})
-	answer, err := t.exchange(ctx, n, request, doubted, count%writableEvery == 0)
+	answer, err := t.exchange(ctx, n, request, doubted, count%writableEvery == 0 || request.Known == "")
 	if err != nil {
 		n.CloseControl()
 	}
@@ -127,22 +134,19 @@ func (t *Topology) Probe(ctx context.Context, n *link.Node, doubted bool) (recor
 
 // exchange succeeds only if the node is fit for data too.
 func (t *Topology) exchange(ctx context.Context, n *link.Node, request membership.Request, checkAll, checkWritable bool) (membership.Answer, error) {
-	err := t.Connect(ctx, n)
-	if err != nil {
+	if err := t.Connect(ctx, n); err != nil {
 		return membership.Answer{}, err
 	}
 	view := viewStore{n.Control(), t.viewKey}
-	ctx, done := view.Within(ctx, wire.ProbeTimeout)
+	ctx, done := view.Within(ctx, probeTimeout)
 	defer done()
+	var checks []rueidis.Completed
 	if checkAll {
-		err = view.check(ctx)
+		checks = view.checks()
 	} else if checkWritable {
-		err = view.checkWritable(ctx)
+		checks = view.writableCheck()
 	}
-	if err != nil {
-		return membership.Answer{}, err
-	}
-	return view.exchange(ctx, request)
+	return view.exchange(ctx, request, checks)
 }
 
 // Join implements [topology.Topology].
@@ -169,12 +173,8 @@ func (t *Topology) Table(now time.Duration) (_ *topology.Table, changed bool) {
 	return next, !routesOf(last.Router).SameAs(routes) || last.LeaseEnd <= now && now < next.LeaseEnd
 }
 
-// Unanswered implements [topology.Topology]. The value could land on top of any later
-// write under the same stamp, so the node's term must end.
-func (t *Topology) Unanswered(n *link.Node, sent topology.Route) (mayRepeat bool) {
-	t.fleet.Update(func(now time.Duration) { t.machine.Spoil(now, n.Name, sent.Term) })
-	return false
-}
+// Leave implements [topology.Leaver].
+func (t *Topology) Leave(now time.Duration) (done bool) { return t.machine.Resign(now) }
 
 // Void implements [topology.Voider].
 func (t *Topology) Void(table *topology.Table, owner int) {

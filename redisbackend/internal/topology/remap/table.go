@@ -1,6 +1,7 @@
 package remap
 
 import (
+	"fmt"
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
@@ -19,6 +20,10 @@ func newTable(routes *membership.Routes, nodes []*link.Node, u *builder) *topolo
 	t := &topology.Table{
 		Router: &router{routes, u}, Owners: make([]topology.Owner, len(nodes)),
 		LeaseEnd: routes.LeaseEnd, Lapsed: verdicts[routes.Lapsed], Epoch: routes.Epoch, Rollout: routes.Rollout(),
+	}
+	if c := routes.Clash; c != (membership.Clash{}) {
+		t.Barred = fmt.Errorf("node %q is the server that running clients of this fleet call %q, and most keys would be "+
+			"cached by neither: spell its address as they do, or set its Node.Name to theirs", c.Name, c.Theirs)
 	}
 	for i, n := range nodes {
 		s, fault := routes.Nodes[i], n.Fault()

@@ -44,8 +44,12 @@ func (v viewStore) check(ctx context.Context) error {
 	if !v.Info.Primary() {
 		return wire.ErrReplica
 	}
+	return v.Checked(v.Client.DoMulti(ctx, v.checks()...), wire.IsFull)
+}
+
+func (v viewStore) checks() []rueidis.Completed {
 	absent := v.key + "-check"
-	return v.CheckCommands(ctx, absent, wire.IsFull,
+	return v.Checks(absent,
 		v.Command("TIME"),
 		v.Command("GETRANGE", absent, "0", "0"),
 		v.Command("SCAN", "0", "COUNT", "1"),
@@ -53,19 +57,39 @@ func (v viewStore) check(ctx context.Context) error {
 		v.Command("EVALSHA", wire.ScriptName("return 0"), "1", absent))
 }
 
-// checkWritable sends a write that changes nothing, which a server refuses once
-// it has become a replica or cannot save.
-func (v viewStore) checkWritable(ctx context.Context) error {
-	return v.Client.Do(ctx, v.Command("PERSIST", v.key)).Error()
+// writableCheck is a write that changes nothing, which a server refuses once it has
+// become a replica or cannot save.
+func (v viewStore) writableCheck() []rueidis.Completed {
+	return []rueidis.Completed{v.Command("PERSIST", v.key)}
 }
 
-// exchange carries out a request.
-func (v viewStore) exchange(ctx context.Context, request membership.Request) (membership.Answer, error) {
-	if request.Known != "" {
-		revision, err := v.Client.Do(ctx, v.Command("GETRANGE", v.key, "0", strconv.Itoa(revisionSize-1))).ToString()
-		if err != nil || revision == request.Known {
-			return membership.Answer{Server: v.Server, Unchanged: true}, err
+// ask sends checks and commands in one round trip, as a lease has time for few. It
+// returns the replies to the commands, unless any fails.
+func (v viewStore) ask(ctx context.Context, checks []rueidis.Completed, commands ...rueidis.Completed) ([]rueidis.RedisResult, error) {
+	replies := v.Client.DoMulti(ctx, append(checks, commands...)...)
+	if err := v.Checked(replies[:len(checks)], wire.IsFull); err != nil {
+		return nil, err
+	}
+	replies = replies[len(checks):]
+	for _, reply := range replies {
+		if err := reply.Error(); err != nil && !rueidis.IsRedisNil(err) {
+			return nil, err
 		}
+	}
+	return replies, nil
+}
+
+// exchange carries out a request, if the server passes the checks.
+func (v viewStore) exchange(ctx context.Context, request membership.Request, checks []rueidis.Completed) (membership.Answer, error) {
+	if request.Known != "" {
+		replies, err := v.ask(ctx, checks, v.Command("GETRANGE", v.key, "0", strconv.Itoa(revisionSize-1)))
+		if err != nil {
+			return membership.Answer{}, err
+		}
+		if revision, _ := replies[0].ToString(); revision == request.Known {
+			return membership.Answer{Server: v.Server, Unchanged: true}, nil
+		}
+		checks = nil
 	}
 	var commands []rueidis.Completed
 	if request.Write != nil {
@@ -73,11 +97,9 @@ func (v viewStore) exchange(ctx context.Context, request membership.Request) (me
 			request.Replaces, strconv.FormatInt(request.Deadline.Microseconds(), 10),
 			rand.Text()[:revisionSize], string(request.Write.Encode())))
 	}
-	replies := v.Client.DoMulti(ctx, append(commands, v.Command("TIME"), v.Command("GET", v.key))...)
-	for _, reply := range replies {
-		if err := reply.Error(); err != nil && !rueidis.IsRedisNil(err) {
-			return membership.Answer{}, err
-		}
+	replies, err := v.ask(ctx, checks, append(commands, v.Command("TIME"), v.Command("GET", v.key))...)
+	if err != nil {
+		return membership.Answer{}, err
 	}
 	clock, err := replies[len(replies)-2].AsIntSlice()
 	if err != nil || len(clock) != 2 {

@@ -198,11 +198,6 @@ func (t *Topology) assign(now time.Duration, inner *topology.Table) []*shard {
 	return assigned
 }
 
-// Unanswered implements [topology.Topology].
-func (t *Topology) Unanswered(n *link.Node, sent topology.Route) (mayRepeat bool) {
-	return t.primaries().Unanswered(n, sent)
-}
-
 // CheckOwner implements [topology.Topology].
 func (t *Topology) CheckOwner(ctx context.Context, earlier *topology.Table, owner int, l *link.Link) error {
 	was := earlier.Owners[owner]
