@@ -83,16 +83,13 @@ func (c *Cache[K, V]) GetOrLoadMany(
 // lookupMany returns the values that the process holds, and the keys that it knows nothing
 // of. For a caller with a loader, it also lists the keys to refresh.
 func (c *Cache[K, V]) lookupMany(keys []K, loading bool) (values map[K]V, missing, due []K) {
-	if c.plain {
-		values, missing = c.local.entries.GetMany(keys, loading)
-		return values, missing, nil
-	}
 	values = make(map[K]V, len(keys))
 	if !c.bounded {
 		return values, keys, nil
 	}
 	for _, key := range keys {
-		switch value, meta, now, found := c.local.entries.Lookup(key); {
+		var value V
+		switch meta, now, found := c.local.entries.Lookup(key, &value); {
 		case !found:
 			missing = append(missing, key)
 		case !meta.IsAbsent():

@@ -60,10 +60,8 @@ type Cache[K comparable, V any] struct {
 	// Without a bound, local holds no entries, only the reservations of loads.
 	local   Local[K, V]
 	bounded bool
-	// plain is set if local's own Get is all that a read needs.
-	plain  bool
-	remote *remote.Cache[K, V] // nil without Options.Remote
-	loads  *load.Group[K, V]
+	remote  *remote.Cache[K, V] // nil without Options.Remote
+	loads   *load.Group[K, V]
 	// updating is locked by each Update, by the hashes of its keys.
 	updating keylock.Set
 }
@@ -73,7 +71,7 @@ func New[K comparable, V any](options Options[K, V]) (*Cache[K, V], error) {
 	if err := options.validate(); err != nil {
 		return nil, err
 	}
-	c := &Cache[K, V]{bounded: options.bounded(), plain: !options.needsMeta()}
+	c := &Cache[K, V]{bounded: options.bounded()}
 	if err := c.local.init(&options); err != nil {
 		return nil, err
 	}
@@ -95,12 +93,8 @@ func New[K comparable, V any](options Options[K, V]) (*Cache[K, V], error) {
 // Get returns the value for key. A key that is absent or expired is a miss, not an error.
 // Under cache semantics, so is a remote value that does not decode or is out of reach.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (value V, found bool, err error) {
-	if c.plain {
-		if value, found = c.local.entries.Get(key); found {
-			return value, true, nil
-		}
-	} else if c.bounded {
-		if value, meta, _, found := c.local.entries.Lookup(key); found {
+	if c.bounded {
+		if meta, _, found := c.local.entries.Lookup(key, &value); found {
 			return value, !meta.IsAbsent(), nil
 		}
 	}
@@ -142,12 +136,9 @@ func (c *Cache[K, V]) GetWithTTL(ctx context.Context, key K) (value V, ttl time.
 // but that is not stored, and later calls do not join the load. If Remote cannot
 // be reached, or holds a value that does not decode, the loader answers.
 func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, loader func(context.Context, K) (V, error)) (V, error) {
-	if c.plain {
-		if value, found := c.local.entries.Get(key); found {
-			return value, nil
-		}
-	} else if c.bounded {
-		if value, meta, now, found := c.local.entries.Lookup(key); found {
+	if c.bounded {
+		var value V
+		if meta, now, found := c.local.entries.Lookup(key, &value); found {
 			if meta.Due(now) && c.loads.TakeRefresh(meta, now) {
 				c.loads.Refresh(ctx, []K{key}, load.Loader[K, V]{One: loader})
 			}

@@ -52,7 +52,8 @@ func (l *Local[K, V]) init(options *Options[K, V]) error {
 // Get returns the value for key, unless it is absent or has expired. It takes
 // no lock and allocates nothing.
 func (l *Local[K, V]) Get(key K) (value V, found bool) {
-	return l.entries.Get(key)
+	_, _, found = l.entries.Lookup(key, &value)
+	return
 }
 
 // GetWithTTL is Get that also tells how long the entry has left if nothing touches it

@@ -18,6 +18,7 @@ import (
 	"github.com/shardcache/shardcache/strategies"
 
 	// See the instantiation below.
+	_ "github.com/shardcache/shardcache/internal/counter"
 	_ "github.com/shardcache/shardcache/internal/eviction"
 	_ "github.com/shardcache/shardcache/internal/expiry"
 	_ "github.com/shardcache/shardcache/internal/flight"
@@ -55,7 +56,6 @@ func (o *Options[K, V]) engineConfig() (*engine.Config[K, V], error) {
 		TTLFunc:   o.ttlFunc(),
 		IdleTTL:   o.IdleTTL,
 		HasMeta:   o.needsMeta(),
-		Leases:    o.Remote != nil,
 		Logger:    o.Logger,
 		ErrClosed: ErrClosed,
 	}

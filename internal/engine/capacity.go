@@ -18,7 +18,7 @@ const maxEntryWeight = 1 << 48
 func (m *Map[K, V]) setCapacity(bound int64) {
 	m.room.Add(bound - m.capacity.Swap(bound))
 	if m.weigher == nil {
-		m.config.Expected.Store(bound / int64(len(m.shards)))
+		m.tables.Expected.Store(bound / int64(len(m.shards)))
 	}
 }
 
@@ -27,12 +27,12 @@ func (m *Map[K, V]) setCapacity(bound int64) {
 // it has not added to the cache's room.
 func (m *Map[K, V]) makeRoomLocked(s *shard[K, V], need int64, now expiry.Time, removed *Removals[K, V]) (freed int64) {
 	s.balance.arrivals++
-	if m.config.Clock.Passed(m.reclaimAt(s), &now) {
+	if m.reached(m.reclaimAt(s), &now) {
 		freed = m.expireLocked(s, now, removed)
 	}
 	for range maxOwnVictims {
 		// Expired entries go before live ones, and evictToBound finds them in any shard.
-		if need <= freed || need-freed <= m.room.Load() || s.table.Len() == 0 || m.config.Clock.Passed(m.janitor.Due(), &now) {
+		if need <= freed || need-freed <= m.room.Load() || s.table.Len() == 0 || m.reached(m.janitor.Due(), &now) {
 			break
 		}
 		if borrowed := m.borrowLocked(s, removed); borrowed > 0 {
@@ -46,7 +46,8 @@ func (m *Map[K, V]) makeRoomLocked(s *shard[K, V], need int64, now expiry.Time, 
 }
 
 func (m *Map[K, V]) evictLocked(s *shard[K, V], ref eviction.Ref, hash uint64, removed *Removals[K, V]) int64 {
-	old := s.table.Evict(ref, hash)
+	var old table.Entry[K, V]
+	s.table.Evict(ref, hash, &old)
 	return m.evicted(s, removed, &old)
 }
 
@@ -66,8 +67,8 @@ func (m *Map[K, V]) evictToBound(home *shard[K, V], key K, hash uint64, removed 
 	// Each shard owes one victim a round. An empty one passes its share on, or
 	// each victim could cost a visit to every shard.
 	now, owed := expiry.Unread, 0
-	for next := rand.IntN(len(m.shards)); m.room.Load() < 0 && !m.closed.Load(); {
-		if m.config.Clock.Passed(m.janitor.Due(), &now) {
+	for next := rand.IntN(len(m.shards)); m.room.Load() < 0 && !m.tables.Closed.Load(); {
+		if m.reached(m.janitor.Due(), &now) {
 			next = m.expireSome(now, next, removed)
 			continue
 		}

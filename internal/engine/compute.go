@@ -21,7 +21,7 @@ const (
 // Compute calls fn with the key's value under the shard's lock, and applies the
 // result. It returns what the key has afterwards.
 func (m *Map[K, V]) Compute(key K, fn func(old V, found bool) (V, Op)) (value V, found bool) {
-	if m.closed.Load() {
+	if m.tables.Closed.Load() {
 		return value, false
 	}
 	s, hash := m.route(key)
@@ -43,7 +43,8 @@ func (m *Map[K, V]) compute(
 	s.table.Hold(key, hash)
 	defer s.releaseLocked(key, hash)
 
-	old, found := s.table.Get(key, hash, expiry.Unread)
+	var old V
+	_, _, found = s.table.Read(key, hash, &old)
 	switch value, op := fn(old, found); op {
 	case Keep:
 		return old, found, false

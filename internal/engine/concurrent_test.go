@@ -156,6 +156,7 @@ func TestNoOverwriteIsLost(t *testing.T) {
 func TestNoReadMixesTwoValues(t *testing.T) {
 	t.Run("small", func(t *testing.T) { testNoMixing(t, func(v *[11]int) []int { return v[:] }) })
 	t.Run("large", func(t *testing.T) { testNoMixing(t, func(v *[29]int) []int { return v[:] }) })
+	t.Run("boxed", func(t *testing.T) { testNoMixing(t, func(v *[256]int) []int { return v[:] }) })
 }
 
 func testNoMixing[V any](t *testing.T, words func(*V) []int) {
@@ -176,6 +177,36 @@ func testNoMixing[V any](t *testing.T, words func(*V) []int) {
 	})()
 	for i := 0; i < 100_000 && !t.Failed(); i++ {
 		l.Set(0, versions[i%2])
+	}
+}
+
+// Boxes pass from evicted entries to new ones, and from old segments to their successors.
+func TestALargeValueIsNeverThatOfAnotherKeyOrWrite(t *testing.T) {
+	type large struct {
+		words [100]int
+		key   *int
+	}
+	const keys = 300
+	l := cachetest.NewLocal(t, shardcache.Options[int, large]{MaxEntries: keys / 2, Shards: 1})
+	defer during(func() {
+		for key := range keys {
+			if got, found := l.Get(key); found && (*got.key != key || slices.Min(got.words[:]) != slices.Max(got.words[:])) {
+				t.Errorf("key %d gave %v", key, got)
+			} else if !found && got != (large{}) {
+				t.Errorf("a miss gave %v", got)
+			}
+		}
+	})()
+	for i := 0; i < 100_000 && !t.Failed(); i++ {
+		value := large{key: new(i / 2 % keys)}
+		for j := range value.words {
+			value.words[j] = i
+		}
+		if l.Set(*value.key, value); i%2000 == 0 {
+			for key := range keys {
+				l.Delete(key)
+			}
+		}
 	}
 }
 

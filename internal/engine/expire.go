@@ -21,7 +21,7 @@ const sweepPause = 100 * time.Millisecond
 // newJanitor returns a janitor for m that does not keep m alive.
 func newJanitor[K comparable, V any](m *Map[K, V]) *expiry.Janitor {
 	weakMap := weak.Make(m)
-	return expiry.NewJanitor(m.config.Clock, sweepPause, func() bool {
+	return expiry.NewJanitor(m.tables.Clock, sweepPause, func() bool {
 		m := weakMap.Value()
 		if m != nil {
 			m.sweep(m.notifyExpired)
@@ -42,9 +42,9 @@ func (m *Map[K, V]) notifyExpired(removed *Removals[K, V]) {
 
 // sweep removes every entry that had expired when it began.
 func (m *Map[K, V]) sweep(notify func(*Removals[K, V])) {
-	now := m.config.Clock.Now()
+	now := m.tables.Clock.Now()
 	for i := range m.shards {
-		for s := &m.shards[i]; s.due(now) && !m.closed.Load(); {
+		for s := &m.shards[i]; s.due(now) && !m.tables.Closed.Load(); {
 			var removed Removals[K, V]
 			m.expire(s, now, sweepBatch, &removed)
 			notify(&removed)
@@ -82,6 +82,19 @@ func (m *Map[K, V]) expireLocked(s *shard[K, V], now expiry.Time, removed *Remov
 	s.table.Expire(now-expiry.Time(m.grace), func(old table.Entry[K, V]) { freed += m.dropped(s, removed, &old, Expired) })
 	s.policy.Trim()
 	return freed
+}
+
+// reached reports whether it is time to reclaim, which need not be exact. If it needs
+// the time and *now is expiry.Unread, it takes a reading.
+func (m *Map[K, V]) reached(at expiry.Time, now *expiry.Time) bool {
+	return at <= *now && at <= m.read(now)
+}
+
+func (m *Map[K, V]) read(now *expiry.Time) expiry.Time {
+	if *now == expiry.Unread {
+		*now = m.tables.Clock.Recent()
+	}
+	return *now
 }
 
 // reclaimAt returns a time before which a locked shard has nothing to reclaim.

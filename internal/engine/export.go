@@ -70,7 +70,7 @@ func (m *Map[K, V]) byHeat(shards []shard[K, V], now expiry.Time) (levels [evict
 
 // ExpectImports lets the tables grow towards this many entries in a few large steps. Zero ends that.
 func (m *Map[K, V]) ExpectImports(entries uint64) {
-	m.config.Incoming.Store(int64(min(entries, uint64(m.capacity.Load()))) / int64(len(m.shards)))
+	m.tables.Incoming.Store(int64(min(entries, uint64(m.capacity.Load()))) / int64(len(m.shards)))
 }
 
 // Full reports whether a new entry would have to evict another.
@@ -81,8 +81,8 @@ func (m *Map[K, V]) Full() bool { return m.room.Load() <= 0 }
 func (m *Map[K, V]) Import(e *Exported[K, V], heat uint8, now expiry.Time) {
 	limit := min(e.Limit, now.Add(max(m.TTLOf(e.Key, &e.Value), 0)))
 	spec := table.EntrySpec{Deadline: min(e.Deadline, limit), Limit: limit, Weight: m.weigh(e.Key, &e.Value)}
-	if m.config.Idle > 0 {
-		spec.Deadline = min(spec.Deadline, now.Add(m.config.Idle))
+	if m.tables.Idle > 0 {
+		spec.Deadline = min(spec.Deadline, now.Add(m.tables.Idle))
 	}
 	if m.refreshAfter > 0 {
 		spec.Meta = table.NewMeta(now)

@@ -17,10 +17,10 @@ func (m *Map[K, V]) Visit(first, end int, yield func(K, V) bool) {
 		const passes = 16
 		for pass := range passes {
 			for i := pass; i < len(batch.Entries); i += passes {
-				e, now := &batch.Entries[i], expiry.Unread
-				found := s.table.Current(batch, e) && !m.config.Clock.Passed(e.Deadline, &now)
+				e := &batch.Entries[i]
+				found := s.table.Current(batch, e) && !m.tables.Clock.Passed(e.Deadline, expiry.Unread)
 				if !found {
-					e.Value, e.Meta, found = s.table.Peek(e.Key, m.config.Hasher.Hash(e.Key), now)
+					e.Value, e.Meta, found = s.table.Peek(e.Key, m.tables.Hasher.Hash(e.Key))
 				}
 				if found && !e.Meta.IsAbsent() && !yield(e.Key, e.Value) {
 					return

@@ -7,6 +7,7 @@
 package engine
 
 import (
+	"cmp"
 	"errors"
 	"log/slog"
 	"math"
@@ -14,8 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
+	"github.com/shardcache/shardcache/internal/counter"
 	"github.com/shardcache/shardcache/internal/eviction"
 	"github.com/shardcache/shardcache/internal/expiry"
 	"github.com/shardcache/shardcache/internal/table"
@@ -44,9 +44,8 @@ type Config[K comparable, V any] struct {
 	// Grace is how long an expired entry is kept, for Stale, before it is reclaimed.
 	Grace time.Duration
 
-	// HasMeta lets entries have a Meta, and Leases lets that have a lease. Such a
-	// map is read with Lookup, as Get knows of neither.
-	HasMeta, Leases bool
+	// HasMeta lets entries have a Meta.
+	HasMeta bool
 	// RefreshAfter, if positive, gives each value a Meta that says when it is due.
 	RefreshAfter time.Duration
 
@@ -58,14 +57,13 @@ type Config[K comparable, V any] struct {
 
 // Map is a bounded map for use by many goroutines. It must not be copied after Init.
 type Map[K comparable, V any] struct {
-	shards       []shard[K, V]
-	place        func(K, int) int // nil routes by hash
-	config       table.Config[K]
-	hits, misses *xsync.Counter
-	closed       atomic.Bool
-	timed        bool // most reads need the time
+	shards []shard[K, V]
+	// tables is embedded for its Lookup. A method that passed the call on could not be inlined.
+	tables[K, V]
 
-	ttl                 time.Duration // NoExpiry if there is none
+	ttl time.Duration // NoExpiry if there is none
+	// idle is the idle TTL, or NoExpiry.
+	idle                time.Duration
 	ttlFunc             func(K, V) time.Duration
 	weigher             func(K, V) int64
 	onRemove            func(K, V, Cause)
@@ -83,6 +81,8 @@ type Map[K comparable, V any] struct {
 	room atomic.Int64
 	_    [table.CacheLine]byte
 }
+
+type tables[K comparable, V any] = table.Shards[K, V]
 
 // shard is a table with its own lock and eviction policy.
 type shard[K comparable, V any] struct {
@@ -107,18 +107,19 @@ type shard[K comparable, V any] struct {
 func (m *Map[K, V]) Init(c *Config[K, V]) {
 	*m = Map[K, V]{
 		shards: make([]shard[K, V], c.Shards),
-		place:  c.Place,
-		config: table.Config[K]{
-			Hasher:   table.NewHasher[K](),
-			Clock:    expiry.NewClock(),
-			Idle:     c.IdleTTL,
-			Weighted: c.Weigher != nil,
-			HasMeta:  c.HasMeta,
+		tables: table.Shards[K, V]{
+			Place: c.Place,
+			Reads: counter.New(),
+			Config: table.Config[K]{
+				Hasher:   table.NewHasher[K](),
+				Clock:    expiry.NewClock(),
+				Idle:     c.IdleTTL,
+				Weighted: c.Weigher != nil,
+				HasMeta:  c.HasMeta,
+			},
 		},
-		hits:         xsync.NewCounter(),
-		misses:       xsync.NewCounter(),
-		timed:        c.TTL != NoExpiry || c.IdleTTL > 0 || c.RefreshAfter > 0 || c.Leases,
 		ttl:          c.TTL,
+		idle:         cmp.Or(c.IdleTTL, NoExpiry),
 		ttlFunc:      c.TTLFunc,
 		weigher:      c.Weigher,
 		onRemove:     c.OnRemove,
@@ -132,7 +133,7 @@ func (m *Map[K, V]) Init(c *Config[K, V]) {
 	m.janitor = newJanitor(m)
 	for i := range m.shards {
 		s := &m.shards[i]
-		s.table.Init(&m.config)
+		m.tables.Add(&s.table)
 		s.policy.Init(&s.table, &s.table.Recency)
 		s.nextExpiry.Store(int64(expiry.Never))
 		s.index, s.balance.neighbour = i, int32(i)
@@ -140,17 +141,17 @@ func (m *Map[K, V]) Init(c *Config[K, V]) {
 }
 
 // Clock returns the clock that the map's deadlines are on.
-func (m *Map[K, V]) Clock() *expiry.Clock { return &m.config.Clock }
+func (m *Map[K, V]) Clock() *expiry.Clock { return &m.tables.Clock }
 
 // Hash returns the map's hash of a key.
-func (m *Map[K, V]) Hash(key K) uint64 { return m.config.Hasher.Hash(key) }
+func (m *Map[K, V]) Hash(key K) uint64 { return m.tables.Hasher.Hash(key) }
 
 // Shards returns the number of shards.
 func (m *Map[K, V]) Shards() int { return len(m.shards) }
 
 // Err returns Config.ErrClosed once the map is closed, and nil before.
 func (m *Map[K, V]) Err() error {
-	if m.closed.Load() {
+	if m.tables.Closed.Load() {
 		return m.errClosed
 	}
 	return nil
@@ -158,70 +159,14 @@ func (m *Map[K, V]) Err() error {
 
 // route returns a key's shard and hash.
 func (m *Map[K, V]) route(key K) (*shard[K, V], uint64) {
-	hash := m.config.Hasher.Hash(key)
-	s := &m.shards[table.ShardOf(hash, len(m.shards))]
-	if m.place != nil {
-		s = m.placed(key, hash)
-	}
-	return s, hash
+	index, hash := m.tables.Route(key)
+	return &m.shards[index], hash
 }
 
-// placed returns the shard that Config.Place gives a key.
-func (m *Map[K, V]) placed(key K, hash uint64) *shard[K, V] {
-	return &m.shards[m.place(key, table.ShardOf(hash, len(m.shards)))]
-}
-
-// Get returns the value for key, unless it is absent or has expired. It takes
-// no lock and allocates nothing.
+// Get is Lookup for a caller that has no use for the Meta.
 func (m *Map[K, V]) Get(key K) (value V, found bool) {
-	if m.closed.Load() {
-		return value, false
-	}
-	// This is route with one call fewer in the usual case.
-	hash := m.config.Hasher.Hash(key)
-	s := &m.shards[table.ShardOf(hash, len(m.shards))]
-	if m.place != nil {
-		s = m.placed(key, hash)
-	}
-	// Midway through reading the clock, the processor waits for all earlier work.
-	// Between the hash and the lookup, each of those overlaps one half of it.
-	now := expiry.Unread
-	if m.timed {
-		now = m.config.Clock.Now()
-	}
-	value, found = s.table.Get(key, hash, now)
-	if found {
-		m.hits.Add(1)
-	} else {
-		m.misses.Add(1)
-	}
-	return value, found
-}
-
-// GetMany is Get for each key. It returns the keys that are missing, if asked to.
-// Keys share readings of the clock and the counting, both of which would keep their
-// cache misses from overlapping.
-func (m *Map[K, V]) GetMany(keys []K, listMissing bool) (values map[K]V, missing []K) {
-	const keysPerReading = 64
-	values = make(map[K]V, len(keys))
-	now, hits := expiry.Unread, 0
-	for i, key := range keys {
-		if m.timed && i%keysPerReading == 0 {
-			now = m.config.Clock.Now()
-		}
-		s, hash := m.route(key)
-		if value, found := s.table.Get(key, hash, now); found {
-			values[key] = value
-			hits++
-		} else if listMissing {
-			missing = append(missing, key)
-		}
-	}
-	m.hits.Add(int64(hits))
-	if hits < len(keys) {
-		m.misses.Add(int64(len(keys) - hits))
-	}
-	return values, missing
+	_, _, found = m.Lookup(key, &value)
+	return
 }
 
 // lock takes mu. It is held so briefly that polling for it beats the long
@@ -243,7 +188,7 @@ func (m *Map[K, V]) unlock(s *shard[K, V]) {
 		m.janitor.Expect(next)
 	}
 	s.mu.Unlock()
-	if m.closed.Load() {
+	if m.tables.Closed.Load() {
 		m.discard(s)
 	}
 }
@@ -251,7 +196,7 @@ func (m *Map[K, V]) unlock(s *shard[K, V]) {
 // Close drops all entries, without calling OnRemove. Afterwards reads miss and
 // writes do nothing. It may be called at any time, and waits for nothing.
 func (m *Map[K, V]) Close() {
-	m.closed.Store(true)
+	m.tables.Closed.Store(true)
 	m.janitor.Stop()
 	for i := range m.shards {
 		m.discard(&m.shards[i])

@@ -10,39 +10,13 @@ import (
 // Meta is what the layers above keep with an entry.
 type Meta = table.Meta
 
-// Lookup is Get for a map whose entries have a Meta. It finds records of absence too,
-// and no entry whose lease has run out. now is its reading of the clock, which it
-// always takes under RefreshAfter or Leases, and is otherwise expiry.Unread.
-func (m *Map[K, V]) Lookup(key K) (none V, _ *Meta, now expiry.Time, found bool) {
-	if m.closed.Load() {
-		return none, nil, now, false
-	}
-	// The order of these steps is that of Get.
-	hash := m.config.Hasher.Hash(key)
-	s := &m.shards[table.ShardOf(hash, len(m.shards))]
-	if m.place != nil {
-		s = m.placed(key, hash)
-	}
-	now = expiry.Unread
-	if m.timed {
-		now = m.config.Clock.Now()
-	}
-	value, meta, found := s.table.Read(key, hash, now)
-	if found && (meta == nil || meta.Lease == nil || m.config.Clock.Covers(meta.Lease, now)) {
-		m.hits.Add(1)
-		return value, meta, now, true
-	}
-	m.misses.Add(1)
-	return none, nil, now, false
-}
-
 // LookupWithTTL is Lookup that tells how long the entry lasts if nothing touches it.
 func (m *Map[K, V]) LookupWithTTL(key K) (none V, _ *Meta, left time.Duration, found bool) {
-	if _, _, _, found := m.Lookup(key); !found {
+	if _, found := m.Get(key); !found {
 		return none, nil, 0, false
 	}
 	e, found := m.Inspect(key)
-	if left = e.Deadline.Sub(m.config.Clock.Now()); !found || left <= 0 {
+	if left = e.Deadline.Sub(m.tables.Clock.Now()); !found || left <= 0 {
 		return none, nil, 0, false
 	}
 	return e.Value, e.Meta, left, true
@@ -57,15 +31,17 @@ func (m *Map[K, V]) Inspect(key K) (table.Entry[K, V], bool) {
 
 // Stale returns a key's value, even if it expired within the grace period.
 func (m *Map[K, V]) Stale(key K) (V, *Meta, bool) {
-	s, hash := m.route(key)
-	value, meta, found := s.table.Peek(key, hash, m.config.Clock.Now()-expiry.Time(m.grace))
-	return value, meta, found && !meta.IsAbsent()
+	e, found := m.Inspect(key)
+	if !found || e.Meta.IsAbsent() || m.tables.Clock.Passed(e.Deadline.Add(m.grace), expiry.Unread) {
+		return *new(V), nil, false
+	}
+	return e.Value, e.Meta, true
 }
 
 // usable is Lookup with no counting and no effect on eviction.
-func (s *shard[K, V]) usable(key K, hash uint64) (V, *Meta, bool) {
-	value, meta, found := s.table.Peek(key, hash, expiry.Unread)
-	return value, meta, found && (meta == nil || meta.Lease == nil || meta.Lease.Holds())
+func (m *Map[K, V]) usable(s *shard[K, V], key K, hash uint64) (V, *Meta, bool) {
+	value, meta, found := s.table.Peek(key, hash)
+	return value, meta, found && (meta == nil || !meta.Lapsed(m.Clock(), expiry.Unread))
 }
 
 // A Draft is a write that is worked out before any lock is taken, as that calls users' functions.
@@ -82,7 +58,7 @@ func (m *Map[K, V]) Draft(key K, value *V, ttl time.Duration) (d Draft) {
 
 // DraftAbsent prepares a record that a key has no value. Users' functions never see one.
 func (m *Map[K, V]) DraftAbsent(ttl time.Duration) (d Draft) {
-	d.now = m.config.Clock.Now()
+	d.now = m.tables.Clock.Now()
 	d.spec = table.EntrySpec{Deadline: d.now.Add(ttl), Limit: d.now.Add(ttl), Weight: 1, Meta: table.NewMeta(expiry.Never)}
 	d.spec.Meta.Absent = true
 	return d
@@ -102,7 +78,7 @@ func (d *Draft) SetMeta(meta *Meta) { d.spec.Meta = meta }
 // EndBy makes sure that a draft's entry is gone at deadline.
 func (m *Map[K, V]) EndBy(d *Draft, deadline expiry.Time) {
 	if d.now == expiry.Unread {
-		d.now = m.config.Clock.Now()
+		d.now = m.tables.Clock.Now()
 	}
 	d.spec.Deadline, d.spec.Limit = min(d.spec.Deadline, deadline), min(d.spec.Limit, deadline)
 }

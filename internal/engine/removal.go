@@ -37,7 +37,7 @@ func (r *Removals[K, V]) any() bool { return r.first.cause != 0 }
 
 // causeOf returns Expired if the deadline has passed, and otherwise cause.
 func (m *Map[K, V]) causeOf(deadline, now expiry.Time, cause Cause) Cause {
-	if m.config.Clock.Passed(deadline, &now) {
+	if m.tables.Clock.Passed(deadline, now) {
 		return Expired
 	}
 	return cause

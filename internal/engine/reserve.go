@@ -62,7 +62,7 @@ func (m *Map[K, V]) Reserve(key K, ifAbsent bool, decide func(held Reservation) 
 	s, hash := m.route(key)
 	s.lock()
 	if ifAbsent {
-		value, meta, found = s.usable(key, hash)
+		value, meta, found = m.usable(s, key, hash)
 	}
 	if !found {
 		if next, replace := decide(s.reserved.byKey[key]); replace {
@@ -82,7 +82,7 @@ func (m *Map[K, V]) Commit(key K, owner any, replace bool, value *V, d Draft, re
 		}
 		// An overwrite takes no lock, and so cancels nothing. One that began just
 		// before the old value expired can have landed since.
-		_, _, overwritten := s.usable(key, hash)
+		_, _, overwritten := m.usable(s, key, hash)
 		return replace || !overwritten
 	})
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"fmt"
 
+	"github.com/shardcache/shardcache/internal/counter"
 	"github.com/shardcache/shardcache/internal/expiry"
 )
 
@@ -23,8 +24,8 @@ type ShardStats struct {
 // Stats locks each shard briefly.
 func (m *Map[K, V]) Stats() Stats {
 	stats := Stats{
-		Hits:   uint64(m.hits.Value()),
-		Misses: uint64(m.misses.Value()),
+		Hits:   m.tables.Reads.Total(counter.Hit),
+		Misses: m.tables.Reads.Total(counter.Miss),
 		Shards: make([]ShardStats, len(m.shards)),
 	}
 	for i := range m.shards {

@@ -108,7 +108,8 @@ func (c *Cell[K, V]) pinLocked() {
 	}
 	s.reserved.pinned[c.Key] = struct{}{}
 	s.table.Hold(c.Key, c.hash)
-	value, meta, found := s.table.Read(c.Key, c.hash, expiry.Unread)
+	var value V
+	meta, _, found := s.table.Read(c.Key, c.hash, &value)
 	if c.existed = found && !meta.IsAbsent(); c.existed {
 		e, _ := s.table.Inspect(c.Key, c.hash)
 		c.Value, c.Found, c.End = value, true, e.Limit
@@ -127,7 +128,7 @@ func (m *Map[K, V]) commitLocked(cells []Cell[K, V], removed *Removals[K, V]) bo
 	for i := range cells {
 		c := &cells[i]
 		_, pinned := c.shard.reserved.pinned[c.Key]
-		_, meta, found := c.shard.table.Peek(c.Key, c.hash, expiry.Unread)
+		_, meta, found := c.shard.table.Peek(c.Key, c.hash)
 		if !pinned || c.existed != (found && !meta.IsAbsent()) {
 			return false
 		}

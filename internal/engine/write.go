@@ -34,14 +34,14 @@ func (m *Map[K, V]) spec(key K, value *V, ttl time.Duration) (spec table.EntrySp
 	if m.weigher != nil {
 		spec.Weight = m.weigh(key, value)
 	}
-	if ttl == NoExpiry && m.config.Idle == 0 && m.refreshAfter == 0 {
+	if ttl == NoExpiry && m.tables.Idle == 0 && m.refreshAfter == 0 {
 		return spec, expiry.Unread
 	}
-	now = m.config.Clock.Now()
+	now = m.tables.Clock.Start(min(ttl, m.idle))
 	spec.Limit = now.Add(max(ttl, 0))
 	spec.Deadline = spec.Limit
-	if m.config.Idle > 0 {
-		spec.Deadline = min(spec.Limit, now.Add(m.config.Idle))
+	if m.tables.Idle > 0 {
+		spec.Deadline = min(spec.Limit, now.Add(m.tables.Idle))
 	}
 	if m.refreshAfter > 0 {
 		spec.Meta = table.NewMeta(now.Add(m.refreshAfter))
@@ -52,17 +52,13 @@ func (m *Map[K, V]) spec(key K, value *V, ttl time.Duration) (spec table.EntrySp
 // Set is every unconditional write. A TTL of zero or less removes the key. So does
 // a value that cannot be stored, and the error says why.
 func (m *Map[K, V]) Set(key K, value *V, ttl time.Duration) error {
-	if m.closed.Load() {
+	if m.tables.Closed.Load() {
 		return m.errClosed
 	}
-	// This is route and spec with no call in the usual case, which saves a fifth of the time.
-	hash := m.config.Hasher.Hash(key)
-	s := &m.shards[table.ShardOf(hash, len(m.shards))]
-	if m.place != nil {
-		s = m.placed(key, hash)
-	}
+	index, hash := m.tables.Route(key)
+	s := &m.shards[index]
 	spec, now := plainSpec(), expiry.Unread
-	if ttl != NoExpiry || m.weigher != nil || m.config.Idle > 0 || m.refreshAfter > 0 {
+	if ttl != NoExpiry || m.weigher != nil || m.tables.Idle > 0 || m.refreshAfter > 0 {
 		spec, now = m.spec(key, value, ttl)
 	}
 	if m.onRemove == nil {
@@ -107,7 +103,8 @@ func (m *Map[K, V]) storeLocked(
 
 	s.reserved.written(key)
 	need := spec.Weight
-	if old, found := s.table.Replace(key, hash, value, spec); found {
+	var old table.Entry[K, V]
+	if s.table.Replace(key, hash, value, spec, &old) {
 		need -= m.dropped(s, removed, &old, m.causeOf(old.Deadline, now, Replaced))
 	} else {
 		need -= m.makeRoomLocked(s, need, now, removed)
@@ -144,8 +141,8 @@ func (m *Map[K, V]) Remove(key K, removed *Removals[K, V]) bool {
 
 func (m *Map[K, V]) deleteLocked(s *shard[K, V], key K, hash uint64, now expiry.Time, removed *Removals[K, V]) bool {
 	s.reserved.written(key)
-	old, found := s.table.Delete(key, hash)
-	if !found {
+	var old table.Entry[K, V]
+	if !s.table.Delete(key, hash, &old) {
 		return false
 	}
 	cause := m.causeOf(old.Deadline, now, Deleted)
@@ -173,7 +170,7 @@ func (m *Map[K, V]) clear() (notify func(), count int) {
 		cleared[i] = m.clearLocked(s)
 		m.unlock(s)
 	}
-	now := m.config.Clock.Now()
+	now := m.tables.Clock.Now()
 	return func() {
 		for _, entries := range cleared {
 			for old := range entries {

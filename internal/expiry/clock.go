@@ -30,18 +30,18 @@ func (t Time) Sub(earlier Time) time.Duration {
 	return time.Duration(t - earlier)
 }
 
-// Clock is the monotonic clock. It is read afresh each time, because a cached
-// reading would let a process that was paused serve expired entries.
+// Clock is the monotonic clock. Its copies share their latest reading.
 type Clock struct {
-	start time.Time
+	latest *reading // nil if no reading may be reused
 	// offset is start on the scale of leases.
 	offset Time
+	start  time.Time
 }
 
 // NewClock returns a clock that starts now.
 func NewClock() Clock {
 	start := time.Now()
-	return Clock{start, leaseTime(start)}
+	return Clock{newReading(start), leaseTime(start), start}
 }
 
 // At returns the clock's reading at t.
@@ -57,23 +57,3 @@ func (c *Clock) Now() Time { return Time(time.Since(c.start)) }
 
 // Wall returns t as a time.Time, which keeps its monotonic reading.
 func (c *Clock) Wall(t Time) time.Time { return c.start.Add(time.Duration(t)) }
-
-// Unread stands for the time in a call that has had no need of it yet. By it
-// every deadline but Never has passed, which errs on the safe side.
-const Unread = Never - 1
-
-// Passed reports whether a deadline has passed. If it needs the time and *now is
-// Unread, it reads the clock into *now.
-func (c *Clock) Passed(deadline Time, now *Time) bool {
-	return deadline <= *now && c.confirm(deadline, now)
-}
-
-// confirm stays out of line so that Passed is small enough to inline.
-//
-//go:noinline
-func (c *Clock) confirm(deadline Time, now *Time) bool {
-	if *now == Unread {
-		*now = c.Now()
-	}
-	return deadline <= *now
-}

@@ -20,19 +20,6 @@ func TestAddSaturates(t *testing.T) {
 	assert.Equal(t, Never, Time(-3).Add(math.MaxInt64))
 }
 
-func TestPassedReadsTheClockOnlyWhenItMust(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		clock := NewClock()
-		time.Sleep(10 * time.Nanosecond)
-		now := Unread
-		assert.False(t, clock.Passed(Never, &now))
-		assert.Equal(t, Unread, now)
-		assert.False(t, clock.Passed(11, &now))
-		assert.Equal(t, Time(10), now)
-		assert.True(t, clock.Passed(10, &now))
-	})
-}
-
 func TestTreeAgreesWithASlice(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 2))
 	for _, leaves := range []int{1, 2, 7, 8, 9, 64, 65, 1000} {

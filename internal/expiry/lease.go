@@ -42,8 +42,8 @@ func (l *Lease) Holds() bool { return int64(time.Since(leaseEpoch)) < l.end.Load
 // HoldsAt reports whether the lease holds at t.
 func (l *Lease) HoldsAt(t time.Time) bool { return int64(leaseTime(t)) < l.end.Load() }
 
-// Covers reports whether a lease holds at now, which is a reading of c.
-func (c *Clock) Covers(l *Lease, now Time) bool { return int64(c.offset+now) < l.end.Load() }
+// Covers reports whether a lease holds. now is as for [Near].
+func (c *Clock) Covers(l *Lease, now Time) bool { return !c.Passed(Time(l.end.Load())-c.offset, now) }
 
 // EndOf returns when a lease ran out or was revoked, or else when it will run out.
 func (c *Clock) EndOf(l *Lease) Time {

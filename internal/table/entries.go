@@ -40,10 +40,10 @@ func (t *Table[K, V]) RefOf(key K, hash uint64) eviction.Ref {
 	return refOf(position, at.index)
 }
 
-// Evict removes the entry that the policy chose, and returns it.
-func (t *Table[K, V]) Evict(ref eviction.Ref, hash uint64) Entry[K, V] {
+// Evict removes the entry that the policy chose, and copies it to old.
+func (t *Table[K, V]) Evict(ref eviction.Ref, hash uint64, old *Entry[K, V]) {
 	s, index := t.resolve(ref)
-	return t.remove(s, index, hash)
+	t.remove(s, index, hash, old)
 }
 
 // Find implements [eviction.Entries].

@@ -31,7 +31,7 @@ func (t *Table[K, V]) Expire(now expiry.Time, removed func(Entry[K, V])) {
 		if deadline := slot.deadline(); deadline > now {
 			next = min(next, deadline)
 		} else if slot.swapState(state, state&^(live|held)+versionStep) {
-			removed(t.bury(s, index, t.hashAt(s, index)))
+			t.buryFor(removed, s, index)
 		} else {
 			continue
 		}

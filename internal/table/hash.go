@@ -1,6 +1,7 @@
 package table
 
 import (
+	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
@@ -26,33 +27,67 @@ const (
 // ShardOf returns which of n tables a hash belongs in.
 func ShardOf(hash uint64, n int) int { return int(uint64(uint16(hash>>shardShift)) * uint64(n) >> 16) }
 
+// keyKind says how keys are hashed.
+type keyKind uint8
+
+const (
+	integerKeys keyKind = iota
+	stringKeys
+	otherKeys
+)
+
 // Hasher hashes keys with a seed, so that outsiders cannot choose keys that
 // collide. The zero Hasher gives all keys the same hash.
+//
+// Integers and short strings are mixed here, as the runtime does where it has no AES
+// instructions. The way to its own code through maphash costs a fifth of a hit.
 type Hasher[K comparable] struct {
-	general          bool // the key is not an integer
-	seed             maphash.Seed
-	salt, multiplier uint64
+	kind       keyKind
+	multiplier uint64
+	salts      [4]uint64
+	seed       maphash.Seed
 }
 
 // NewHasher returns a Hasher with a random seed.
 func NewHasher[K comparable]() Hasher[K] {
-	kind := reflect.TypeFor[K]().Kind()
-	return Hasher[K]{
-		general:    kind < reflect.Int || kind > reflect.Uintptr,
-		seed:       maphash.MakeSeed(),
-		salt:       rand.Uint64(),
-		multiplier: 0x9e3779b97f4a7c15,
+	h := Hasher[K]{kind: otherKeys, multiplier: 0x9e3779b97f4a7c15, seed: maphash.MakeSeed()}
+	if kind := reflect.TypeFor[K]().Kind(); kind == reflect.String {
+		h.kind = stringKeys
+	} else if kind >= reflect.Int && kind <= reflect.Uintptr {
+		h.kind = integerKeys
 	}
+	for i := range h.salts {
+		h.salts[i] = rand.Uint64()
+	}
+	return h
 }
 
 // Hash returns the hash of key. Like a map, it panics if key holds an
 // interface whose dynamic type is not comparable.
 func (h *Hasher[K]) Hash(key K) uint64 {
-	if h.general {
-		return maphash.Comparable(h.seed, key)
+	switch h.kind {
+	case integerKeys:
+		return h.integer(key)
+	case stringKeys:
+		if text := stringBytes(key); len(text) >= 8 && len(text) <= 32 {
+			// Four words cover the text. They overlap, unless it has the full length.
+			last, step := len(text)-8, (len(text)-1)/16*8
+			front := mix(word(text)^h.salts[0], word(text[step:])^h.salts[1])
+			back := mix(word(text[last-step:])^h.salts[2], word(text[last:])^h.salts[3])
+			return mix(front^back^uint64(last), h.multiplier)
+		}
 	}
-	// One round leaves patterns in the middle bits of strided keys.
-	hi, lo := bits.Mul64(integerBits(key)^h.salt, h.multiplier)
-	hi, lo = bits.Mul64(hi^lo, h.multiplier)
-	return hi ^ lo
+	return maphash.Comparable(h.seed, key)
+}
+
+// integer takes two rounds, since one leaves patterns in the middle bits of strided keys.
+func (h *Hasher[K]) integer(key K) uint64 {
+	return mix(mix(integerBits(key)^h.salts[0], h.multiplier), h.multiplier)
+}
+
+func word(text []byte) uint64 { return binary.LittleEndian.Uint64(text) }
+
+func mix(a, b uint64) uint64 {
+	a, b = bits.Mul64(a, b)
+	return a ^ b
 }

@@ -5,33 +5,37 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardcache/shardcache/internal/counter"
 	"github.com/shardcache/shardcache/internal/expiry"
 )
 
 // These tests stop one party halfway, where stress tests seldom land.
 
 func oneEntry(idle time.Duration, spec EntrySpec) (*Table[int, int], uint64) {
-	table := newTable[int](&Config[int]{Hasher: NewHasher[int](), Idle: idle})
+	table := newTable[int](&Config[int]{Hasher: NewHasher[int](), Clock: expiry.NewClock(), Idle: idle})
 	insert(table, 1, 1, spec)
 	return table, table.config.Hasher.Hash(1)
 }
 
-func TestGetWaitsForAWriteUnderWay(t *testing.T) {
+func TestLookupWaitsForAWriteUnderWay(t *testing.T) {
 	table, hash := oneEntry(0, forever)
 	at := table.locate(1, hash)
 	require.True(t, at.slot.tryBeginWrite(at.state))
-	table.layout.storeValue(at.slot, words[int]{v: -1}, nil)
+	table.layout.storeValue(at.slot, new(-1), nil)
 	// The reader spins, which would stop a fake clock.
 	time.AfterFunc(10*time.Millisecond, func() {
 		table.fill(at.segment, at.index, new(2), nil, forever)
 		at.slot.endWrite(at.state, 0)
 	})
-	got, _ := table.Get(1, hash, 0)
+	var got int
+	shards := Shards[int, int]{tables: []*Table[int, int]{table}, Reads: counter.New(), Config: Config[int]{Hasher: table.config.Hasher}}
+	shards.Lookup(1, &got)
 	assert.Equal(t, 2, got)
 }
 
@@ -60,6 +64,7 @@ func TestHitOnAReplacedSegmentRetries(t *testing.T) {
 func TestExpireSparesAnEntryThatIsRenewedMeanwhile(t *testing.T) {
 	expiring := EntrySpec{Deadline: 100, Weight: 1}
 	table, hash := oneEntry(0, expiring)
+	table.config.Clock = expiry.Clock{} // it leaves the time to its callers
 	var done atomic.Bool
 	var renewer sync.WaitGroup
 	renewer.Go(func() {
@@ -74,23 +79,52 @@ func TestExpireSparesAnEntryThatIsRenewedMeanwhile(t *testing.T) {
 	defer done.Store(true)
 	for start := time.Now(); time.Since(start) < 200*time.Millisecond; {
 		table.Expire(100, func(old Entry[int, int]) { require.Equal(t, expiring.Deadline, old.Deadline) })
-		table.Delete(1, hash)
+		table.Delete(1, hash, new(Entry[int, int]))
 		insert(table, 1, 1, expiring)
 	}
 }
 
 func TestHitDuringARebuildStillExtendsTheDeadline(t *testing.T) {
-	table, hash := oneEntry(100, EntrySpec{Deadline: 100, Limit: expiry.Never, Weight: 1})
+	synctest.Test(t, func(t *testing.T) {
+		table, hash := oneEntry(100, EntrySpec{Deadline: 100, Limit: expiry.Never, Weight: 1})
 
-	// The steps of a rebuild, with a hit after the copying.
-	old, s := table.segment(hash), table.newSegment(1, 0)
-	table.transfer(old, [2]*segment{s, s})
-	_, found := table.Get(1, hash, 90)
-	require.True(t, found)
-	assert.False(t, table.Overwrite(1, hash, new(int), forever, 90, nil), "the write would be lost")
-	table.publish(func() { table.directory.Load().install(0, s) })
-	table.carryExtensions(old)
+		// The steps of a rebuild, with a hit after the copying.
+		old, s := table.segment(hash), table.newSegment(1, 0)
+		table.transfer(old, [2]*segment{s, s})
+		time.Sleep(90)
+		_, _, found := table.Read(1, hash, new(int))
+		require.True(t, found)
+		assert.False(t, table.Overwrite(1, hash, new(int), forever, 90, nil), "the write would be lost")
+		table.publish(func() { table.directory.Load().install(0, s) })
+		table.carryExtensions(old)
 
-	_, found = table.Get(1, hash, 189)
-	assert.True(t, found)
+		time.Sleep(99)
+		_, _, found = table.Read(1, hash, new(int))
+		assert.True(t, found)
+	})
+}
+
+type largeValue [100]int
+
+func TestWritesAfterARebuildLeaveTheOldSlotAlone(t *testing.T) {
+	for name, write := range map[string]func(*Table[int, largeValue], uint64){
+		"overwrite": func(table *Table[int, largeValue], hash uint64) {
+			require.True(t, table.Overwrite(1, hash, &largeValue{2}, forever, 0, nil))
+		},
+		"reuse": func(table *Table[int, largeValue], hash uint64) {
+			require.True(t, table.Delete(1, hash, new(Entry[int, largeValue])))
+			insert(table, 2, largeValue{2}, forever)
+		},
+	} {
+		table := newTable[largeValue](&Config[int]{Hasher: NewHasher[int]()})
+		insert(table, 1, largeValue{1}, forever)
+		hash := table.config.Hasher.Hash(1)
+		at := table.locate(1, hash)
+		table.rebuild(hash, 0, at.segment)
+		write(table, hash)
+
+		var seen Scanned[int, largeValue]
+		table.copyOut(at.segment, at.index, &seen)
+		assert.Equal(t, largeValue{1}, seen.Value, name)
+	}
 }

@@ -1,12 +1,16 @@
 package table
 
 import (
+	"cmp"
+	"math"
+
 	"github.com/shardcache/shardcache/internal/expiry"
 )
 
 // idleGrains limits how often hits write to an entry under an idle TTL: its
-// deadline moves only in steps of at least this fraction of the TTL.
-const idleGrains = 1024
+// deadline moves only in steps of at least this fraction of the TTL. With the lag
+// of the clock, an entry ends at most 0.1% early.
+const idleGrains = 2048
 
 // place is where a key was found. Its slot is nil if the key was not.
 type place struct {
@@ -51,102 +55,69 @@ func (t *Table[K, V]) locate(key K, hash uint64) place {
 	return place{}
 }
 
-// Get returns the value of a key that has not expired, and notes the use. now
-// may be expiry.Unread.
-//
-// It settles the usual cases itself: the first slot that the tags point to is the
-// key's and at rest, or the home group shows that the key is absent. With no
-// loop and no call to keep registers for, that is faster than read.
-func (t *Table[K, V]) Get(key K, hash uint64, now expiry.Time) (none V, found bool) {
-	s := t.segment(hash)
-	g := s.home(hash)
-	set := s.groups[g].matching(hash)
-	t.prefetch(s, g, hash)
-	if set == 0 {
-		if !s.groups[g].overflowed(hash) {
-			return none, false
+// find copies out a key's entry, expired or not, with no lock.
+func (t *Table[K, V]) find(key K, hash uint64, e *Scanned[K, V]) place {
+	for {
+		at := t.locate(key, hash)
+		if at.slot == nil {
+			return at
 		}
-		value, _, found := t.read(key, hash, now, true)
-		return value, found
+		if t.copyOut(at.segment, at.index, e); e.state^at.state < versionStep || e.state&live != 0 && e.Key == key {
+			at.state = e.state
+			return at
+		}
 	}
-	slot := t.layout.slot(s.slots, g*groupSlots+set.first())
-	state := slot.state()
-	candidate, value, deadline := t.layout.key(slot).v, t.layout.value(slot).v, slot.deadline()
-	if state&(live|writing) != live || !slot.unchanged(state) || candidate != key ||
-		t.config.Idle > 0 || deadline <= now && t.config.Clock.Now() >= deadline {
-		value, _, found = t.read(key, hash, now, true)
-		return value, found
-	}
-	slot.remark(state, t.Recency.Touch(state.mark()))
-	return value, true
-}
-
-// Read is Get that also returns the entry's Meta.
-func (t *Table[K, V]) Read(key K, hash uint64, now expiry.Time) (V, *Meta, bool) {
-	s := t.segment(hash)
-	g := s.home(hash)
-	set := s.groups[g].matching(hash)
-	t.prefetch(s, g, hash)
-	if set == 0 {
-		return t.read(key, hash, now, true)
-	}
-	index := g*groupSlots + set.first()
-	slot := t.layout.slot(s.slots, index)
-	state := slot.state()
-	candidate, value, deadline, meta := t.layout.key(slot).v, t.layout.value(slot).v, slot.deadline(), s.meta(index)
-	if state&(live|writing) != live || !slot.unchanged(state) || candidate != key || t.config.Idle > 0 || deadline <= now {
-		return t.read(key, hash, now, true)
-	}
-	slot.remark(state, t.Recency.Touch(state.mark()))
-	return value, meta, true
 }
 
 // Inspect returns all that the table holds for a key, expired or not, without noting a use.
 func (t *Table[K, V]) Inspect(key K, hash uint64) (e Scanned[K, V], found bool) {
-	for {
-		at := t.locate(key, hash)
-		if at.slot == nil {
-			return Scanned[K, V]{}, false
-		}
-		if t.copyOut(at.segment, at.index, &e); at.slot.unchanged(at.state) {
-			return e, true
-		}
+	if t.find(key, hash, &e).slot == nil {
+		return Scanned[K, V]{}, false
 	}
+	return e, true
 }
 
-// Peek is Read as of now, which may be expiry.Unread, without noting a use.
-func (t *Table[K, V]) Peek(key K, hash uint64, now expiry.Time) (V, *Meta, bool) {
-	return t.read(key, hash, now, false)
+// Peek returns the value of a key that has not expired, without noting a use.
+func (t *Table[K, V]) Peek(key K, hash uint64) (none V, _ *Meta, found bool) {
+	var e Scanned[K, V]
+	if t.find(key, hash, &e).slot == nil || t.config.Clock.Passed(e.Deadline, expiry.Unread) {
+		return none, nil, false
+	}
+	return e.Value, e.Meta, true
 }
 
-func (t *Table[K, V]) read(key K, hash uint64, now expiry.Time, use bool) (none V, _ *Meta, found bool) {
-	for {
-		at := t.locate(key, hash)
+// Read copies out the value of a key that has not expired, and notes the use. If the
+// entry has a deadline or a Meta, now is a recent time, and otherwise expiry.Unread.
+func (t *Table[K, V]) Read(key K, hash uint64, value *V) (_ *Meta, now expiry.Time, found bool) {
+	var e Scanned[K, V]
+	for now = expiry.Unread; ; {
+		at := t.find(key, hash, &e)
 		if at.slot == nil {
-			return none, nil, false
+			return nil, now, false
 		}
-		value, meta := t.layout.value(at.slot).v, at.segment.meta(at.index)
-		expired := t.config.Clock.Passed(at.slot.deadline(), &now)
-		switch {
-		case !at.slot.unchanged(at.state):
-		case expired:
-			return none, nil, false
-		case !use:
-			return value, meta, true
-		case t.config.Idle == 0 || t.extend(at, hash, now.Add(t.config.Idle)):
+		if e.Deadline != expiry.Never || e.Meta != nil {
+			now = t.config.Clock.Start(cmp.Or(t.config.Idle, math.MaxInt64))
+		}
+		if t.config.Clock.Passed(e.Deadline, now) {
+			return nil, now, false
+		}
+		if !t.config.lags(e.Deadline, now) || t.extend(at, hash, now.Add(t.config.Idle)) {
 			at.slot.remark(at.state, t.Recency.Touch(at.state.mark()))
-			return value, meta, true
+			*value = e.Value
+			return e.Meta, now, true
 		}
 	}
+}
+
+// lags reports whether a hit must push out a deadline, under an idle TTL.
+func (c *Config[K]) lags(deadline, now expiry.Time) bool {
+	return c.Idle > 0 && deadline.Sub(now) < c.Idle-c.Idle/idleGrains
 }
 
 // extend pushes an entry's deadline out to target, or as far as its limit
 // allows. It reports false if the caller must locate the entry again and retry.
 func (t *Table[K, V]) extend(at place, hash uint64, target expiry.Time) bool {
 	deadline := at.slot.deadline()
-	if target <= deadline.Add(t.config.Idle/idleGrains) {
-		return true
-	}
 	target = min(target, expiry.Time(at.segment.limits[at.index].Load()))
 	if target <= deadline {
 		return true

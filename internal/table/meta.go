@@ -25,6 +25,12 @@ func NewMeta(refreshAt expiry.Time) *Meta {
 	return &meta
 }
 
+// Lapsed reports whether something other than its deadline has ended an entry. Every
+// hit on an entry with a Meta asks it. now is as for [expiry.Near].
+func (m *Meta) Lapsed(clock *expiry.Clock, now expiry.Time) bool {
+	return m.Lease != nil && !clock.Covers(m.Lease, now)
+}
+
 // IsAbsent reports whether the entry records that its key has no value. m may be nil.
 func (m *Meta) IsAbsent() bool { return m != nil && m.Absent }
 

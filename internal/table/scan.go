@@ -49,13 +49,22 @@ func (t *Table[K, V]) unscanned(s *segment, index uint, from uint64) bool {
 	return from&s.span() == 0 || t.hashAt(s, index) >= from
 }
 
+// copyOut copies a slot as it was at one moment, which may be after its entry has gone.
 func (t *Table[K, V]) copyOut(s *segment, index uint, e *Scanned[K, V]) {
-	for e.slot = t.layout.slot(s.slots, index); ; {
+	// A large value that is written without pause would never stand still for a copy.
+	const attemptsUnlocked = 4
+	e.slot = t.layout.slot(s.slots, index)
+	for attempts := 0; ; attempts++ {
 		e.state = e.slot.settled()
-		e.Key, e.Value, e.Deadline = t.layout.key(e.slot).v, t.layout.value(e.slot).v, e.slot.deadline()
-		e.Weight, e.Meta, e.Limit = s.weight(index), s.meta(index), e.Deadline
-		if s.limits != nil {
+		locked := attempts >= attemptsUnlocked && e.state&live != 0 && e.slot.tryBeginWrite(e.state)
+		t.copyEntry(s, index, &e.Entry)
+		if e.Limit = e.Deadline; s.limits != nil {
 			e.Limit = expiry.Time(s.limits[index].Load())
+		}
+		if locked {
+			e.slot.endWrite(e.state, e.state.mark())
+			e.state += versionStep
+			return
 		}
 		if e.slot.unchanged(e.state) {
 			return
@@ -77,7 +86,7 @@ func (t *Table[K, V]) Thin(from uint64, takes func(eviction.Mark) bool, removed 
 		slot := t.layout.slot(s.slots, index)
 		if t.unscanned(s, index, from) && takes(slot.state().mark()) {
 			slot.update(live|held, versionStep)
-			removed(t.bury(s, index, t.hashAt(s, index)))
+			t.buryFor(removed, s, index)
 		}
 	}
 	t.shrinkIfSparse(s, from)

@@ -21,7 +21,7 @@
 //
 // # Locking
 //
-// Get, Read, Peek, Inspect, Current and Overwrite may be called at any time. Every other
+// Read, Peek, Inspect, Current and Overwrite may be called at any time. Every other
 // method needs the shard's mutex.
 package table
 
@@ -86,7 +86,10 @@ type Table[K comparable, V any] struct {
 	Recency eviction.Clock
 	// extras is set if segments have weights, limits or metas.
 	extras bool
-	_      [2*CacheLine - 41]byte // starts the shard's written words on a line of their own
+	_      [CacheLine - 41]byte
+	// spare is the box of the last large entry to leave, for the next to come.
+	spare *box[K, V]
+	_     [CacheLine - 8]byte // starts the shard's written words on a line of their own
 
 	count int
 }

@@ -4,11 +4,15 @@ import (
 	"math/rand/v2"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardcache/shardcache/internal/counter"
 	"github.com/shardcache/shardcache/internal/eviction"
 	"github.com/shardcache/shardcache/internal/expiry"
 )
@@ -27,10 +31,11 @@ func insert[V any](table *Table[int, V], key int, value V, spec EntrySpec) {
 
 // A player applies operations to a table and to a map, and compares them.
 type player struct {
-	t     *testing.T
-	table *Table[int, int]
-	model map[int]Entry[int, int]
-	now   expiry.Time
+	t      *testing.T
+	shards *Shards[int, int]
+	table  *Table[int, int]
+	model  map[int]Entry[int, int]
+	now    expiry.Time
 }
 
 func (p *player) set(key, value int, ttl expiry.Time) {
@@ -40,11 +45,12 @@ func (p *player) set(key, value int, ttl expiry.Time) {
 	}
 	want, present := p.model[key]
 	var oldValue int
+	var old Entry[int, int]
 	if p.table.Overwrite(key, hash, &value, spec, p.now, &oldValue) {
 		if !present || want.Value != oldValue || want.Deadline <= p.now || want.Weight != spec.Weight {
 			p.t.Fatalf("Overwrite(%d) replaced %d; the model has %v", key, oldValue, want)
 		}
-	} else if old, found := p.table.Replace(key, hash, &value, spec); old != want || found != present {
+	} else if found := p.table.Replace(key, hash, &value, spec, &old); old != want || found != present {
 		p.t.Fatalf("Replace(%d) gave %v, not %v", key, old, want)
 	} else if !found {
 		insert(p.table, key, value, spec)
@@ -55,8 +61,9 @@ func (p *player) set(key, value int, ttl expiry.Time) {
 func (p *player) get(key int) {
 	want, present := p.model[key]
 	present = present && want.Deadline > p.now
-	if got, found := p.table.Get(key, p.table.config.Hasher.Hash(key), p.now); found != present || found && got != want.Value {
-		p.t.Fatalf("Get(%d) gave %d, %v; the model has %v", key, got, found, want)
+	var got int
+	if _, _, found := p.shards.Lookup(key, &got); found != present || found && got != want.Value || !found && got != 0 {
+		p.t.Fatalf("Lookup(%d) gave %d, %v; the model has %v", key, got, found, want)
 	}
 }
 
@@ -68,7 +75,8 @@ func (p *player) removed(old Entry[int, int]) {
 }
 
 func (p *player) delete(key int) {
-	if old, found := p.table.Delete(key, p.table.config.Hasher.Hash(key)); found {
+	var old Entry[int, int]
+	if p.table.Delete(key, p.table.config.Hasher.Hash(key), &old) {
 		p.removed(old)
 	} else if _, present := p.model[key]; present {
 		p.t.Fatalf("Delete(%d) found nothing", key)
@@ -83,7 +91,9 @@ func (p *player) evict(at uint64) {
 		if found, _ := p.table.Find(hash); found == eviction.NoRef || p.table.Hash(found) != hash {
 			p.t.Fatalf("Find(%x) gave %x", hash, found)
 		}
-		p.removed(p.table.Evict(ref, hash))
+		var old Entry[int, int]
+		p.table.Evict(ref, hash, &old)
+		p.removed(old)
 	}
 }
 
@@ -105,11 +115,13 @@ func (p *player) expire() {
 
 // play reads operations of four bytes: what to do, from which key, to how many, and a TTL.
 func play(t *testing.T, script []byte, collide bool) {
-	config, scale := &Config[int]{Hasher: NewHasher[int](), Weighted: true}, 100
+	shards, scale := &Shards[int, int]{Reads: counter.New()}, 100
+	shards.Hasher, shards.Clock, shards.Weighted = NewHasher[int](), expiry.NewClock(), true
 	if collide {
-		config.Hasher, scale = Hasher[int]{}, 2
+		shards.Hasher, scale = Hasher[int]{}, 2
 	}
-	p := player{t: t, table: newTable[int](config), model: map[int]Entry[int, int]{}}
+	p := player{t: t, shards: shards, table: new(Table[int, int]), model: map[int]Entry[int, int]{}}
+	shards.Add(p.table)
 	for step := 0; step < 50 && len(script) >= 4; step, script = step+1, script[4:] {
 		op, first, ttl := script[0]%16, int(script[1])*scale/4, expiry.Time(script[3]%8)
 		for key := first; key <= first+int(script[2])*scale; key++ {
@@ -124,7 +136,8 @@ func play(t *testing.T, script []byte, collide bool) {
 				p.evict(uint64(key) * 0x9e3779b97f4a7c15)
 			}
 		}
-		p.now += ttl / 2
+		time.Sleep(time.Duration(ttl / 2))
+		p.now = shards.Clock.Now()
 		if op >= 13 {
 			p.expire()
 		}
@@ -147,7 +160,9 @@ func FuzzTableAgainstAMap(f *testing.F) {
 		_, _ = random.Read(script)
 		f.Add(script, i%3 == 0)
 	}
-	f.Fuzz(play)
+	f.Fuzz(func(t *testing.T, script []byte, collide bool) {
+		synctest.Test(t, func(t *testing.T) { play(t, script, collide) })
+	})
 }
 
 func TestTableGrowsAndShrinksWithItsEntries(t *testing.T) {
@@ -161,27 +176,55 @@ func TestTableGrowsAndShrinksWithItsEntries(t *testing.T) {
 		assert.Less(t, s.count, splitCount*3/2, "a rebuild would take too long")
 	}
 	for key := 10; key < n; key++ {
-		table.Delete(key, table.config.Hasher.Hash(key))
+		table.Delete(key, table.config.Hasher.Hash(key), new(Entry[int, int]))
 	}
 	assert.Less(t, audit(t, table), 100)
 	assert.Zero(t, table.directory.Load().depth)
 }
 
+func assertEvenSpread(t *testing.T, hashOf func(i int) uint64, pattern ...any) {
+	t.Helper()
+	const parts, perPart = 16, 1000
+	var byShard, byTop, byHome, byTag [parts]int
+	for i := range parts * perPart {
+		hash := hashOf(i)
+		byShard[ShardOf(hash, parts)]++
+		byTop[hash>>60]++
+		byHome[uint16(hash>>homeShift)>>12]++
+		byTag[hash%parts]++
+	}
+	for _, counts := range [][parts]int{byShard, byTop, byHome, byTag} {
+		assert.InDelta(t, perPart, slices.Min(counts[:]), perPart/4, pattern...)
+		assert.InDelta(t, perPart, slices.Max(counts[:]), perPart/4, pattern...)
+	}
+}
+
 func TestPatternedIntegersSpreadEvenly(t *testing.T) {
-	const shards, perShard = 16, 1000
 	hasher := NewHasher[uint64]()
 	for shift := range 48 {
-		var byShard, byTop, byHome [shards]int
-		for i := range uint64(shards * perShard) {
-			hash := hasher.Hash(i << shift)
-			byShard[ShardOf(hash, shards)]++
-			byTop[hash>>60]++
-			byHome[uint16(hash>>homeShift)>>12]++
-		}
-		for i := range shards {
-			assert.InDeltaSlice(t, []int{perShard, perShard, perShard}, []int{byShard[i], byTop[i], byHome[i]}, perShard/4, "keys << %d", shift)
+		assertEvenSpread(t, func(i int) uint64 { return hasher.Hash(uint64(i) << shift) }, "keys << %d", shift)
+	}
+}
+
+func TestStringsSpreadEvenlyWhereverTheyDiffer(t *testing.T) {
+	hasher := NewHasher[string]()
+	for _, length := range []int{7, 8, 9, 16, 17, 24, 31, 32, 33} {
+		for at := range length - 1 {
+			text := make([]byte, length)
+			assertEvenSpread(t, func(i int) uint64 {
+				text[at], text[at+1] = byte(i>>7), byte(i&127)
+				return hasher.Hash(string(text))
+			}, "byte %d of %d", at, length)
 		}
 	}
+}
+
+func TestStringsThatDifferOnlyInLengthHashApart(t *testing.T) {
+	hasher, hashes := NewHasher[string](), map[uint64]bool{}
+	for length := range 40 {
+		hashes[hasher.Hash(strings.Repeat("a", length))] = true
+	}
+	assert.Len(t, hashes, 40)
 }
 
 func TestScanMeetsEachKeyOnceThoughSegmentsMerge(t *testing.T) {
@@ -195,7 +238,7 @@ func TestScanMeetsEachKeyOnceThoughSegmentsMerge(t *testing.T) {
 	entries := slices.Clone(batch.Entries)
 	require.NotZero(t, from)
 	for key := kept; key < n; key++ {
-		table.Delete(key, table.config.Hasher.Hash(key))
+		table.Delete(key, table.config.Hasher.Hash(key), new(Entry[int, int]))
 	}
 	for from != 0 {
 		from = table.Scan(from, &batch)

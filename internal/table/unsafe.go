@@ -22,6 +22,9 @@ const (
 	wordSize = unsafe.Sizeof(uintptr(0))
 	// maxSlot is the size of the largest inlineSlot, whose words a wordMask must cover.
 	maxSlot = unsafe.Sizeof(head{}) + maxInline
+	// maxRewritten is the size of the largest box that is rewritten. Readers wait for
+	// a write, so a larger one is replaced.
+	maxRewritten = 8 << 10
 )
 
 // words is a T that starts on a word and fills whole words.
@@ -39,9 +42,12 @@ type inlineSlot[K comparable, V any] struct {
 type boxedSlot[K comparable, V any] struct {
 	head
 	box *box[K, V]
+	// inherited is set while the box is the one that a frozen slot also points to.
+	inherited bool
 }
 
-// box is immutable.
+// box holds a large entry. It is part of its slot, and is rewritten under the slot's
+// version. An inherited one never is, as its readers may go by another slot's version.
 type box[K comparable, V any] struct {
 	key   K
 	value V
@@ -127,32 +133,46 @@ func (l *layout[K, V]) key(h *head) (key words[K]) {
 	return
 }
 
-// value copies a slot's value.
-func (l *layout[K, V]) value(h *head) (value words[V]) {
+// loadValue copies a slot's value.
+func (l *layout[K, V]) loadValue(h *head, to *V) {
 	if unsafe.Sizeof(inlineSlot[K, V]{}) <= maxSlot {
 		if plainCopies {
-			return (*inlineSlot[K, V])(unsafe.Pointer(h)).value
+			*to = (*inlineSlot[K, V])(unsafe.Pointer(h)).value.v
+			return
 		}
+		var value words[V]
 		loadWords(unsafe.Pointer(&value), unsafe.Pointer(&(*inlineSlot[K, V])(unsafe.Pointer(h)).value), unsafe.Sizeof(value), l.valuePointers)
+		*to = value.v
 	} else {
 		if b := (*box[K, V])(atomic.LoadPointer(boxWord(h))); b != nil {
-			value.v = b.value
+			*to = b.value
 		}
 	}
-	return
 }
 
-// pack allocates the box that storeValue needs for a large entry. It is a step of
-// its own so that no reader waits for an allocation.
-func (*layout[K, V]) pack(key K, value *V) *box[K, V] {
-	if unsafe.Sizeof(inlineSlot[K, V]{}) > maxSlot {
-		return &box[K, V]{key, *value}
+// ownBox returns the box of a slot if that may be rewritten, and otherwise nil.
+func (*layout[K, V]) ownBox(h *head) *box[K, V] {
+	if plainCopies && unsafe.Sizeof(inlineSlot[K, V]{}) > maxSlot && unsafe.Sizeof(box[K, V]{}) <= maxRewritten {
+		if slot := (*boxedSlot[K, V])(unsafe.Pointer(h)); !slot.inherited {
+			return slot.box
+		}
 	}
 	return nil
 }
 
-// storeKey writes the key of a slot that is not live.
-func (l *layout[K, V]) storeKey(h *head, key K) {
+// pack returns the box that storeValue needs for a large entry, unless the slot has its
+// own. It is a step of its own so that no reader waits for an allocation.
+func (l *layout[K, V]) pack(h *head, key K, value *V) *box[K, V] {
+	if unsafe.Sizeof(inlineSlot[K, V]{}) > maxSlot {
+		if l.ownBox(h) == nil {
+			return &box[K, V]{key, *value}
+		}
+	}
+	return nil
+}
+
+// storeKey writes the key of a slot that is not live. It takes the box in *spare, if any.
+func (l *layout[K, V]) storeKey(h *head, key K, spare **box[K, V]) {
 	if unsafe.Sizeof(inlineSlot[K, V]{}) <= maxSlot {
 		if plainCopies {
 			(*inlineSlot[K, V])(unsafe.Pointer(h)).key.v = key
@@ -160,27 +180,46 @@ func (l *layout[K, V]) storeKey(h *head, key K) {
 		}
 		from := words[K]{v: key}
 		storeWords(unsafe.Pointer(&(*inlineSlot[K, V])(unsafe.Pointer(h)).key), unsafe.Pointer(&from), unsafe.Sizeof(from), l.keyPointers)
+	} else {
+		if b := *spare; b != nil {
+			b.key, *spare = key, nil
+			setBox(h, b)
+		}
 	}
 }
 
 // storeValue writes the value of a slot that is not live, or is locked for writing.
-func (l *layout[K, V]) storeValue(h *head, value words[V], packed *box[K, V]) {
+func (l *layout[K, V]) storeValue(h *head, value *V, packed *box[K, V]) {
 	if unsafe.Sizeof(inlineSlot[K, V]{}) <= maxSlot {
 		if plainCopies {
-			(*inlineSlot[K, V])(unsafe.Pointer(h)).value = value
+			(*inlineSlot[K, V])(unsafe.Pointer(h)).value.v = *value
 			return
 		}
-		storeWords(unsafe.Pointer(&(*inlineSlot[K, V])(unsafe.Pointer(h)).value), unsafe.Pointer(&value), unsafe.Sizeof(value), l.valuePointers)
+		from := words[V]{v: *value}
+		storeWords(unsafe.Pointer(&(*inlineSlot[K, V])(unsafe.Pointer(h)).value), unsafe.Pointer(&from), unsafe.Sizeof(from), l.valuePointers)
 	} else {
-		storePointerOrdered(boxWord(h), unsafe.Pointer(packed))
+		if packed != nil {
+			setBox(h, packed)
+		} else {
+			(*boxedSlot[K, V])(unsafe.Pointer(h)).box.value = *value
+		}
 	}
 }
 
-// release lets the collector have what a dead slot pointed to.
-func (l *layout[K, V]) release(h *head) {
+func setBox[K comparable, V any](h *head, b *box[K, V]) {
+	storePointerOrdered(boxWord(h), unsafe.Pointer(b))
+	(*boxedSlot[K, V])(unsafe.Pointer(h)).inherited = false
+}
+
+// release lets the collector have what a dead slot pointed to. It leaves an empty box
+// in *spare if the slot had its own.
+func (l *layout[K, V]) release(h *head, spare **box[K, V]) {
 	if unsafe.Sizeof(inlineSlot[K, V]{}) <= maxSlot {
 		clearPointers(unsafe.Pointer(h), l.slotPointers)
 	} else {
+		if own := l.ownBox(h); own != nil {
+			*own, *spare = box[K, V]{}, own
+		}
 		storePointerOrdered(boxWord(h), nil)
 	}
 }
@@ -192,6 +231,7 @@ func (*layout[K, V]) move(to, from *head) {
 		to.key, to.value = from.key, from.value
 	} else {
 		*boxWord(to) = *boxWord(from)
+		(*boxedSlot[K, V])(unsafe.Pointer(to)).inherited = true
 	}
 }
 
@@ -227,15 +267,26 @@ func clearPointers(at unsafe.Pointer, pointers wordMask) {
 
 // integerBits returns the bits of a key whose type is an integer.
 func integerBits[K comparable](key K) uint64 {
-	switch at := unsafe.Pointer(&key); unsafe.Sizeof(key) {
-	case 8:
-		return *(*uint64)(at)
-	case 4:
-		return uint64(*(*uint32)(at))
-	case 2:
-		return uint64(*(*uint16)(at))
-	case 1:
-		return uint64(*(*uint8)(at))
+	if unsafe.Sizeof(key) == 8 {
+		return *(*uint64)(unsafe.Pointer(&key))
+	}
+	if unsafe.Sizeof(key) == 4 {
+		return uint64(*(*uint32)(unsafe.Pointer(&key)))
+	}
+	if unsafe.Sizeof(key) == 2 {
+		return uint64(*(*uint16)(unsafe.Pointer(&key)))
+	}
+	if unsafe.Sizeof(key) == 1 {
+		return uint64(*(*uint8)(unsafe.Pointer(&key)))
 	}
 	return 0
+}
+
+// stringBytes returns the bytes of a key whose type is a string, for reading only.
+func stringBytes[K comparable](key K) []byte {
+	if unsafe.Sizeof(key) != unsafe.Sizeof("") {
+		return nil
+	}
+	text := *(*string)(unsafe.Pointer(&key))
+	return unsafe.Slice(unsafe.StringData(text), len(text))
 }

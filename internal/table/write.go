@@ -19,23 +19,23 @@ func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, spec EntrySpec, no
 			return false
 		}
 		if packed == nil {
-			packed = t.layout.pack(key, value)
+			packed = t.layout.pack(at.slot, key, value)
 		}
 		if !at.slot.tryBeginWrite(at.state) {
 			standBack()
 			continue
 		}
 		deadline := at.slot.deadline()
-		if deadline <= now || deadline > spec.Deadline ||
+		if t.config.Clock.Passed(deadline, now) || deadline > spec.Deadline ||
 			t.extras && (at.segment.weight(at.index) != spec.Weight || at.segment.meta(at.index) != nil) {
 			at.slot.endWrite(at.state, at.state.mark())
 			return false
 		}
 		if old != nil {
-			*old = t.layout.value(at.slot).v
+			t.layout.loadValue(at.slot, old)
 		}
 		// This is fill without the call.
-		t.layout.storeValue(at.slot, words[V]{v: *value}, packed)
+		t.layout.storeValue(at.slot, value, packed)
 		at.slot.setDeadline(spec.Deadline)
 		if t.extras {
 			at.segment.setExtras(at.index, spec)
@@ -45,19 +45,19 @@ func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, spec EntrySpec, no
 	}
 }
 
-// Replace gives a key, expired or not, a new value and spec, and returns what it had.
-func (t *Table[K, V]) Replace(key K, hash uint64, value *V, spec EntrySpec) (old Entry[K, V], found bool) {
+// Replace gives a key, expired or not, a new value and spec, and copies what it had to old.
+func (t *Table[K, V]) Replace(key K, hash uint64, value *V, spec EntrySpec, old *Entry[K, V]) (found bool) {
 	at := t.locate(key, hash)
 	if at.slot == nil {
-		return old, false
+		return false
 	}
-	packed := t.layout.pack(key, value)
+	packed := t.layout.pack(at.slot, key, value)
 	at.state = at.slot.update(0, versionStep|writing)
-	old = t.entry(at.segment, at.index)
+	t.copyEntry(at.segment, at.index, old)
 	t.fill(at.segment, at.index, value, packed, spec)
 	at.slot.endWrite(at.state, t.Recency.Touch(at.state.mark()))
 	t.expect(hash, at.segment, at.index, spec.Deadline)
-	return old, true
+	return true
 }
 
 // Insert adds a key that is absent.
@@ -69,8 +69,8 @@ func (t *Table[K, V]) Insert(key K, hash uint64, value *V, spec EntrySpec, mark 
 	}
 	index := s.claim(hash)
 	slot := t.layout.slot(s.slots, index)
-	t.layout.storeKey(slot, key)
-	t.fill(s, index, value, t.layout.pack(key, value), spec)
+	t.layout.storeKey(slot, key, &t.spare)
+	t.fill(s, index, value, t.layout.pack(slot, key, value), spec)
 	slot.endWrite(slot.state()|live, mark)
 	t.expect(hash, s, index, spec.Deadline)
 	t.addToSize(s, 1)
@@ -79,43 +79,49 @@ func (t *Table[K, V]) Insert(key K, hash uint64, value *V, spec EntrySpec, mark 
 // fill writes the value and spec of a slot that is not live, or is locked for writing.
 func (t *Table[K, V]) fill(s *segment, index uint, value *V, packed *box[K, V], spec EntrySpec) {
 	slot := t.layout.slot(s.slots, index)
-	t.layout.storeValue(slot, words[V]{v: *value}, packed)
+	t.layout.storeValue(slot, value, packed)
 	slot.setDeadline(spec.Deadline)
 	if t.extras {
 		s.setExtras(index, spec)
 	}
 }
 
-// Delete removes a key, expired or not, and returns what it had.
-func (t *Table[K, V]) Delete(key K, hash uint64) (old Entry[K, V], found bool) {
+// Delete removes a key, expired or not, and copies what it had to old.
+func (t *Table[K, V]) Delete(key K, hash uint64, old *Entry[K, V]) (found bool) {
 	at := t.locate(key, hash)
-	if at.slot == nil {
-		return old, false
+	if at.slot != nil {
+		t.remove(at.segment, at.index, hash, old)
 	}
-	return t.remove(at.segment, at.index, hash), true
+	return at.slot != nil
 }
 
-func (t *Table[K, V]) remove(s *segment, index uint, hash uint64) Entry[K, V] {
+func (t *Table[K, V]) remove(s *segment, index uint, hash uint64, old *Entry[K, V]) {
 	t.layout.slot(s.slots, index).update(live|held, versionStep)
-	old := t.bury(s, index, hash)
+	t.bury(s, index, hash, old)
 	t.shrinkIfSparse(s, hash)
-	return old
 }
 
-// bury frees a slot that has just died, and returns what it held.
-func (t *Table[K, V]) bury(s *segment, index uint, hash uint64) Entry[K, V] {
-	old := t.entry(s, index)
-	t.layout.release(t.layout.slot(s.slots, index))
+// bury frees a slot that has just died, and copies what it held to old.
+func (t *Table[K, V]) bury(s *segment, index uint, hash uint64, old *Entry[K, V]) {
+	t.copyEntry(s, index, old)
+	t.layout.release(t.layout.slot(s.slots, index), &t.spare)
 	s.setMeta(index, nil)
 	s.vacate(hash, index)
 	t.addToSize(s, -1)
-	return old
 }
 
-// entry copies a slot. The caller shuts overwrites out, or checks the version afterwards.
-func (t *Table[K, V]) entry(s *segment, index uint) Entry[K, V] {
+// buryFor is bury for a caller that has no hash, and passes the entry on.
+func (t *Table[K, V]) buryFor(removed func(Entry[K, V]), s *segment, index uint) {
+	var old Entry[K, V]
+	t.bury(s, index, t.hashAt(s, index), &old)
+	removed(old)
+}
+
+// copyEntry copies a slot. The caller shuts overwrites out, or checks the version afterwards.
+func (t *Table[K, V]) copyEntry(s *segment, index uint, to *Entry[K, V]) {
 	slot := t.layout.slot(s.slots, index)
-	return Entry[K, V]{t.layout.key(slot).v, t.layout.value(slot).v, slot.deadline(), s.weight(index), s.meta(index)}
+	to.Key, to.Deadline, to.Weight, to.Meta = t.layout.key(slot).v, slot.deadline(), s.weight(index), s.meta(index)
+	t.layout.loadValue(slot, &to.Value)
 }
 
 // Hold makes Overwrite refuse a key, if it is present, until Release. Readers go on.
@@ -137,11 +143,12 @@ func (t *Table[K, V]) Clear() iter.Seq[Entry[K, V]] {
 	t.publish(func() { t.directory.Store(emptyDirectory) })
 	t.count = 0
 	return func(yield func(Entry[K, V]) bool) {
+		var e Entry[K, V]
 		for _, s := range old.all() {
 			for index := range s.used() {
 				// An overwrite that began before the swap may still be on its way.
 				t.layout.slot(s.slots, index).update(0, frozen)
-				if !yield(t.entry(s, index)) {
+				if t.copyEntry(s, index, &e); !yield(e) {
 					return
 				}
 			}
