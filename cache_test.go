@@ -2,6 +2,7 @@ package shardcache_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"runtime"
@@ -15,6 +16,9 @@ import (
 
 	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/internal/testkit/cachetest"
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
 	"github.com/shardcache/shardcache/strategies"
 )
 
@@ -206,6 +210,9 @@ func TestBadOptionsNameTheField(t *testing.T) {
 		"TTLJitter is NaN":          {MaxEntries: 1, TTL: 1, TTLJitter: math.NaN()},
 		"TTLJitter has no use":      {MaxEntries: 1, TTLJitter: 0.1},
 		"LoadTimeout":               {MaxEntries: 1, LoadTimeout: -1},
+		"MaxLoads":                  {MaxEntries: 1, MaxLoads: -1},
+		"StaleIfSlow":               {MaxEntries: 1, StaleIfSlow: 1},
+		"StaleIfOffline":            {MaxEntries: 1, StaleIfOffline: -1},
 		"NotFoundTTL":               {MaxEntries: 1, NotFoundTTL: -1},
 		"RefreshAfter":              {MaxEntries: 1, TTL: 5, RefreshAfter: 5},
 		"StaleIfError":              {MaxEntries: 1, StaleIfError: 5},
@@ -230,5 +237,29 @@ func TestShardCountFollowsProcessorsAndCapacity(t *testing.T) {
 	} {
 		runtime.GOMAXPROCS(c.processors)
 		assert.Len(t, cachetest.NewLocal(t, intOptions{MaxEntries: c.entries}).Stats().Shards, c.shards, "%+v", c)
+	}
+}
+
+func TestOneOptionsValueWorksWithAnyRemoteOrNone(t *testing.T) {
+	options := shardcache.Options[string, user]{
+		Name: "users", MaxEntries: 100, Codec: store.JSON[user](), MaxLoads: 10,
+		TTL: time.Hour, NotFoundTTL: time.Minute, RefreshAfter: time.Minute,
+		StaleIfError: time.Hour, StaleIfSlow: time.Second, StaleIfOffline: time.Minute,
+	}
+	for name, remote := range map[string]func(*testing.T) store.Store{
+		"none":   func(*testing.T) store.Store { return nil },
+		"memory": func(*testing.T) store.Store { return storetest.NewMemory() },
+		"redis": func(t *testing.T) store.Store {
+			return redistest.Steady(cachetest.StartBackend(t, redistest.StartMany(t, 1)))
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			options.Remote = remote(t)
+			c, err := shardcache.New(options)
+			require.NoError(t, err)
+			defer c.Close()
+			assert.NoError(t, errors.Join(everyCall(t.Context(), c, "k")...))
+			assertHit(t, c, "k", user{})
+		})
 	}
 }

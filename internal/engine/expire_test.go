@@ -2,6 +2,7 @@ package engine_test
 
 import (
 	"math"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -123,5 +124,28 @@ func TestExpiredEntriesGoBeforeLiveOnesInAnyShard(t *testing.T) {
 		l.Set(-1, 0)
 		assert.EqualValues(t, 1, l.Stats().Evictions)
 		cachetest.Audit(t, l)
+	})
+}
+
+func TestReclaimingDoesNotWaitForOnRemoveWithinABoundedQueue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const few, many = 1000, 70_000
+		var calls atomic.Int64
+		blocked := make(chan struct{})
+		l := cachetest.NewLocal(t, intOptions{MaxEntries: few + many, TTL: time.Second, OnRemove: func(int, int, shardcache.Cause) {
+			<-blocked
+			calls.Add(1)
+		}})
+		fill(l, 0, few)
+		elapse(2 * time.Second)
+		assert.Zero(t, l.Len())
+
+		fill(l, few, few+many)
+		elapse(2 * time.Second)
+		assert.InDelta(t, few+many-65_536, l.Len(), 500, "the rest wait in the cache")
+		close(blocked)
+		elapse(time.Second)
+		assert.Zero(t, l.Len())
+		assert.EqualValues(t, few+many, calls.Load())
 	})
 }

@@ -112,8 +112,11 @@ func (l *lookup[K, V]) look(ctx context.Context) {
 		found = make([]store.Found, len(texts))
 	}
 	asked, err := c.now(), c.entries.Err()
+	silent := false // the store had time to answer, and did not
 	if err == nil {
+		silent = c.config.StaleIfOffline > 0 && ctx.Err() == nil
 		err = l.namespace().Look(ctx, texts, found)
+		silent = silent && errors.Is(err, context.DeadlineExceeded)
 	}
 
 	var removed engine.Removals[K, V]
@@ -128,7 +131,7 @@ func (l *lookup[K, V]) look(ctx context.Context) {
 			l.apply(i, found[0])
 			found = found[1:]
 		}
-		offline := err == nil && k.found.State == store.Unreachable || errors.Is(err, context.DeadlineExceeded)
+		offline := !l.counted && (silent || err == nil && k.found.State == store.Unreachable)
 		if c.tier != nil && c.tier.outage != nil && c.tier.outage.answer(r, k, offline, &removed) {
 			continue
 		}

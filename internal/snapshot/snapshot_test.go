@@ -261,3 +261,24 @@ func TestSnapshotEndsWhenItsCodecPanics(t *testing.T) {
 		}
 	})
 }
+
+func TestNoEntryOutlivesTheTTLOfTheCacheThatLoadsIt(t *testing.T) {
+	for name, options := range map[string]intOptions{
+		"TTL":             {MaxEntries: 10, TTL: time.Minute},
+		"TTLFunc":         {MaxEntries: 10, TTLFunc: func(int, int) time.Duration { return time.Minute }},
+		"TTL and IdleTTL": {MaxEntries: 10, TTL: time.Minute, IdleTTL: 40 * time.Second},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			before := cachetest.NewLocal(t, intOptions{MaxEntries: 10})
+			before.Set(1, 1)
+			before.SetWithTTL(2, 2, time.Hour)
+			before.SetWithTTL(3, 3, time.Second)
+			after := cachetest.NewLocal(t, options)
+			require.NoError(t, after.LoadFrom(bytes.NewReader(save(t, before))))
+			for _, want := range []bool{true, false} {
+				elapse(30 * time.Second)
+				assert.Equal(t, []bool{want, want, false}, []bool{cachetest.Has(after, 1), cachetest.Has(after, 2), cachetest.Has(after, 3)}, name)
+			}
+		})
+	}
+}

@@ -40,9 +40,12 @@ func RegisterMetrics(provider metric.MeterProvider, name string, cache Cache) (m
 
 		loads     = in.Counter("shardcache.loads", "{load}", "Calls of loaders that have returned.")
 		loadTime  = in.Seconds("shardcache.load.time", "Time that those calls took together.")
-		failures  = in.Counter("shardcache.load.failures", "{load}", "Loads that panicked, or gave an error other than ErrNotFound.")
+		failures  = in.Counter("shardcache.load.failures", "{load}", "Loads that panicked, timed out, or gave an error other than ErrNotFound.")
 		refreshes = in.Counter("shardcache.load.refreshes", "{load}", "Loads in the background.")
-		stale     = in.Counter("shardcache.load.stale_answers", "{answer}", "Expired values served because a load failed.")
+		stale     = in.Counter("shardcache.load.stale_answers", "{answer}", "Values served under StaleIfError or StaleIfOffline.")
+		running   = in.Amount("shardcache.load.running", "{load}", "Calls of loaders that are under way.")
+		waiting   = in.Amount("shardcache.load.waiting", "{load}", "Loads that MaxLoads holds back.")
+		cancelled = in.Counter("shardcache.load.cancelled", "{load}", "Loads cancelled because all their callers had left.")
 	)
 	named := metric.WithAttributes(telemetry.CacheName.String(name))
 	return in.Register(func(o metric.Observer) {
@@ -68,5 +71,8 @@ func RegisterMetrics(provider metric.MeterProvider, name string, cache Cache) (m
 		count(failures, stats.LoadFailures)
 		count(refreshes, stats.Refreshes)
 		count(stale, stats.StaleAnswers)
+		o.ObserveInt64(running, int64(stats.LoadsRunning), named)
+		o.ObserveInt64(waiting, int64(stats.LoadsWaiting), named)
+		count(cancelled, stats.LoadsCancelled)
 	})
 }

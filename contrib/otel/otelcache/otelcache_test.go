@@ -28,6 +28,7 @@ func TestEachStatisticHasItsInstrument(t *testing.T) {
 		Hits: 100, RemoteHits: 1, Misses: 2, Entries: 3, Weight: 4, Evictions: 5, Expirations: 6,
 		Unreachable: 7, Undecodable: 8, Unstorable: 9,
 		Loads: 10, LoadTime: 1500 * time.Millisecond, LoadFailures: 11, Refreshes: 12, StaleAnswers: 13,
+		LoadsRunning: 14, LoadsWaiting: 15, LoadsCancelled: 16,
 	})
 	require.NoError(t, err)
 	assert.Equal(t, map[string]float64{
@@ -46,6 +47,9 @@ func TestEachStatisticHasItsInstrument(t *testing.T) {
 		"shardcache.load.failures{shardcache.cache.name=users}":                                           11,
 		"shardcache.load.refreshes{shardcache.cache.name=users}":                                          12,
 		"shardcache.load.stale_answers{shardcache.cache.name=users}":                                      13,
+		"shardcache.load.running{shardcache.cache.name=users}":                                            14,
+		"shardcache.load.waiting{shardcache.cache.name=users}":                                            15,
+		"shardcache.load.cancelled{shardcache.cache.name=users}":                                          16,
 	}, collect())
 }
 

@@ -38,8 +38,11 @@ func NewCollector(name string, cache Cache) prometheus.Collector {
 		faults.Counter(stats.Unstorable, "unstorable")
 
 		s.Family("shardcache_load_duration_seconds", "Calls of loaders that have returned.").Durations(stats.Loads, stats.LoadTime)
-		s.Family("shardcache_load_failures_total", "Loads that panicked, or gave an error other than ErrNotFound.").Counter(stats.LoadFailures)
+		s.Family("shardcache_load_failures_total", "Loads that panicked, timed out, or gave an error other than ErrNotFound.").Counter(stats.LoadFailures)
 		s.Family("shardcache_load_refreshes_total", "Loads in the background.").Counter(stats.Refreshes)
-		s.Family("shardcache_load_stale_answers_total", "Expired values served because a load failed.").Counter(stats.StaleAnswers)
+		s.Family("shardcache_load_stale_answers_total", "Values served under StaleIfError or StaleIfOffline.").Counter(stats.StaleAnswers)
+		s.Family("shardcache_loads_running", "Calls of loaders that are under way.").Gauge(int64(stats.LoadsRunning))
+		s.Family("shardcache_loads_waiting", "Loads that MaxLoads holds back.").Gauge(int64(stats.LoadsWaiting))
+		s.Family("shardcache_loads_cancelled_total", "Loads cancelled because all their callers had left.").Counter(stats.LoadsCancelled)
 	})
 }

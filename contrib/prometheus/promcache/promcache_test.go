@@ -21,6 +21,7 @@ func TestEachStatisticHasItsSeries(t *testing.T) {
 		Hits: 100, RemoteHits: 1, Misses: 2, Entries: 3, Weight: 4, Evictions: 5, Expirations: 6,
 		Unreachable: 7, Undecodable: 8, Unstorable: 9,
 		Loads: 10, LoadTime: 1500 * time.Millisecond, LoadFailures: 11, Refreshes: 12, StaleAnswers: 13,
+		LoadsRunning: 14, LoadsWaiting: 15, LoadsCancelled: 16,
 	}))
 	assert.Equal(t, map[string]float64{
 		`shardcache_hits_total{cache="users",tier="local"}`:                 99,
@@ -38,6 +39,9 @@ func TestEachStatisticHasItsSeries(t *testing.T) {
 		`shardcache_load_failures_total{cache="users"}`:                     11,
 		`shardcache_load_refreshes_total{cache="users"}`:                    12,
 		`shardcache_load_stale_answers_total{cache="users"}`:                13,
+		`shardcache_loads_running{cache="users"}`:                           14,
+		`shardcache_loads_waiting{cache="users"}`:                           15,
+		`shardcache_loads_cancelled_total{cache="users"}`:                   16,
 	}, scrape())
 }
 

@@ -51,20 +51,21 @@ var configurations = map[string]func(t *testing.T) userOptions{
 		return userOptions{Remote: redistest.Steady(StartBackend(t, redistest.StartMany(t, 3))), Name: "users", TTL: time.Hour}
 	},
 	"fixed": func(t *testing.T) userOptions {
-		return userOptions{Remote: startBackendIn(t, redisbackend.Fixed, redistest.StartMany(t, 2)), Name: "users"}
+		return userOptions{Remote: StartBackendIn(t, redisbackend.Fixed, redistest.StartMany(t, 2)), Name: "users"}
 	},
 	"two tiers, fixed": func(t *testing.T) userOptions {
-		return userOptions{Remote: startBackendIn(t, redisbackend.Fixed, redistest.StartMany(t, 2)), Name: "users", TTL: time.Hour, MaxEntries: 500}
+		return userOptions{Remote: StartBackendIn(t, redisbackend.Fixed, redistest.StartMany(t, 2)), Name: "users", TTL: time.Hour, MaxEntries: 500}
 	},
 }
 
 // StartBackend returns a backend over the servers, which is closed with the test.
 func StartBackend(t *testing.T, servers []*redistest.Server) *redisbackend.Backend {
 	t.Helper()
-	return startBackendIn(t, redisbackend.Remap, servers)
+	return StartBackendIn(t, redisbackend.Remap, servers)
 }
 
-func startBackendIn(t *testing.T, mode redisbackend.Mode, servers []*redistest.Server) *redisbackend.Backend {
+// StartBackendIn is StartBackend in a given mode.
+func StartBackendIn(t *testing.T, mode redisbackend.Mode, servers []*redistest.Server) *redisbackend.Backend {
 	t.Helper()
 	var nodes []redisbackend.Node
 	for _, server := range servers {
