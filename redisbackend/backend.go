@@ -83,10 +83,14 @@ func assemble(o Options, d design) *Backend {
 	})
 	return &Backend{options: o, loop: loop, fleet: fleet, client: ops.New(ops.Config{
 		Semantics: d.semantics, Kind: d.dialer.Kind, Format: d.format, Topology: d.topology(fleet, links), Fleet: fleet, Tracker: tracker,
+		Logger: o.Logger, Layout: d.keyLayout,
 	})}
 }
 
 // Open implements [store.Store]. Caches call it; their users need not.
+//
+// Under Fixed, Cluster and Proxy it may take two round trips, or a second if a server has just hung, to
+// record the cache on the servers. See [Options.NodesVersion].
 func (b *Backend) Open(spec store.Spec) (store.Namespace, error) { return b.client.Open(spec) }
 
 // SetNodes replaces the node list while calls go on. Nodes are matched by name,

@@ -33,5 +33,5 @@ func TestBareClearLeavesKeysOfOtherTypes(t *testing.T) {
 	c.set("k", "v")
 	f.servers[0].Do("SADD", "test:k:followers", "ann")
 	require.NoError(t, c.Clear(t.Context()))
-	assert.Equal(t, []any{"test:k:followers"}, f.servers[0].Do("KEYS", "*"))
+	assert.Equal(t, []any{"test:k:followers"}, f.servers[0].Do("KEYS", "test:*"))
 }

@@ -2,16 +2,19 @@ package redisbackend
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/format"
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
 	"github.com/shardcache/shardcache/redisbackend/internal/membership"
 	"github.com/shardcache/shardcache/redisbackend/internal/ops"
+	"github.com/shardcache/shardcache/redisbackend/internal/registry"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology/pinned"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology/remap"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
+	"github.com/shardcache/shardcache/strategies"
 )
 
 // How long a write waits for its key's node. Under Remap it outlasts the ejection of
@@ -30,6 +33,9 @@ type design struct {
 	format     format.Format // how a value is stored
 	semantics  ops.Semantics // what a lost server means
 
+	// keyLayout is how this client places a store's keys, if it does.
+	keyLayout *registry.Layout
+
 	// topology says who owns a key. It adds to links what it relies on.
 	topology func(fleet *topology.Fleet, links *link.Config) topology.Topology
 	// inspect finds out the same from outside.
@@ -46,8 +52,15 @@ func (o Options) design() (d design, err error) {
 		d = o.storeDesign()
 	}
 	d.dialer = o.dialer()
-	d.layout, err = o.layout(o.Nodes)
-	return d, err
+	if d.layout, err = o.layout(o.Nodes); err != nil || o.Mode != Fixed {
+		return d, err
+	}
+	placement, err := strategies.New(o.Strategy, d.layout.Members)
+	if err != nil {
+		return d, fmt.Errorf("redisbackend: %w", err)
+	}
+	d.keyLayout = registry.NewLayout(placement, o.Strategy, o.NodesVersion)
+	return d, nil
 }
 
 func (o Options) storeDesign() design {

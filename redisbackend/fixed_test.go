@@ -172,7 +172,7 @@ func TestFixedSetNodesRefusesToStrandKeys(t *testing.T) {
 	f.servers[1].Kill()
 	assert.Equal(t, len(keys), c.count(keys, "v"))
 
-	unordered := f.connect(redisbackend.Options{Mode: redisbackend.Fixed, Nodes: f.nodes(0, 2)})
+	unordered := f.connect(redisbackend.Options{Mode: redisbackend.Fixed, Nodes: f.nodes(0, 2), NodesVersion: 1})
 	unordered.fill(keys, "w")
 	reversed := f.nodes(0, 2)
 	slices.Reverse(reversed)
@@ -200,6 +200,7 @@ func TestModesRefuseOptionsThatTheyWouldIgnore(t *testing.T) {
 		"Fleet":                       {Mode: redisbackend.Fixed, Fleet: "f"},
 		"Quorum":                      {Mode: redisbackend.Proxy, Quorum: redisbackend.QuorumOne},
 		"Options.Strategy has no use": {Mode: redisbackend.Cluster, Strategy: strategies.Jump()},
+		"NodesVersion":                {NodesVersion: 1},
 		"Alternates":                  {Nodes: one(redisbackend.Node{URL: url, Alternates: []string{url}})},
 		"alternate 1: it is empty":    {Mode: redisbackend.Fixed, Nodes: one(redisbackend.Node{URL: url, Alternates: []string{" "}})},
 		"Weight":                      {Mode: redisbackend.Cluster, Nodes: one(redisbackend.Node{URL: url, Weight: 2})},

@@ -42,6 +42,13 @@ type Options struct {
 	// Nodes lists servers over which the backend spreads the keys itself, at most 1,024.
 	Nodes []Node
 
+	// NodesVersion is for Fixed mode, where each cache records on the servers how its
+	// keys are placed. A client that would place them differently, by other nodes, names,
+	// weights or strategy, cannot open that cache. To make such a change on purpose,
+	// raise NodesVersion with it. Clients with the old placement then get errors within
+	// two seconds. No key is moved: move them first, or clear the cache.
+	NodesVersion uint
+
 	// Strategy places keys on nodes. Nil is [strategies.Rendezvous].
 	Strategy strategies.Strategy
 
@@ -139,6 +146,8 @@ func (o Options) checked() (Options, error) {
 		return o, fmt.Errorf("redisbackend: Options.StrategyID, Fleet and Quorum have no use in %v mode, where clients agree on nothing", o.Mode)
 	case o.Mode > Fixed && o.Strategy != nil:
 		return o, fmt.Errorf("redisbackend: Options.Strategy has no use in %v mode, as the %[1]v places the keys", o.Mode)
+	case o.Mode != Fixed && o.NodesVersion != 0:
+		return o, errors.New("redisbackend: Options.NodesVersion is for Fixed mode alone")
 	case o.Quorum > QuorumOne:
 		return o, fmt.Errorf("redisbackend: Options.Quorum %d is not a quorum", o.Quorum)
 	case builtin && o.StrategyID != "":

@@ -35,7 +35,7 @@ func TestProxyAndFixedShareKeys(t *testing.T) {
 		{[]string{"hash: murmur", "distribution: modula"}, strategies.TwemproxyModula(strategies.Murmur)},
 	} {
 		proxied := connect(t, through(redistest.StartProxy(t, f.servers, pool.config...).Addr()))
-		direct := f.connect(redisbackend.Options{Mode: redisbackend.Fixed, Strategy: pool.strategy})
+		direct := f.connect(redisbackend.Options{Mode: redisbackend.Fixed, Strategy: pool.strategy, NodesVersion: uint(i)})
 		proxied.fill(keys, "proxied "+strconv.Itoa(i))
 		assert.Equal(t, len(keys), direct.count(keys, "proxied "+strconv.Itoa(i)), pool.config)
 		direct.fill(keys, "direct "+strconv.Itoa(i))

@@ -34,7 +34,7 @@ var (
 		inBackend("tracking", "format", "topology/remap", "topology/pinned", "remap", "pinned"),
 		inBackend("topology"),
 		inBackend("link", "membership"),
-		inBackend("wire", "merge"),
+		inBackend("wire", "registry", "merge"),
 	}
 )
 

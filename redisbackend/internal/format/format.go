@@ -55,7 +55,8 @@ type Format interface {
 	PriorityKey(k wire.Key) string
 	// Placeholder returns new random bytes that read as a miss, or nil if no bytes do.
 	Placeholder() []byte
-	// ClearFilters returns the arguments of each SCAN that Clear makes, in order.
+	// ClearFilters returns the arguments of each SCAN that Clear makes, in order. They
+	// may match more than the cache's keys and their markers.
 	ClearFilters(prefix string) [][]string
 	// IsEntry reports whether a key with a cache's prefix is one of its entries.
 	IsEntry(stored string) bool

@@ -169,12 +169,12 @@ func (f *Raw) PriorityKey(k wire.Key) string { return priorityKey(f.kind, marker
 // Placeholder implements [Format].
 func (*Raw) Placeholder() []byte { return nil }
 
-// ClearFilters implements [Format]. Claims go first, or a load could fill a key that
-// the scan has passed. A list or a set is no entry, but somebody else's.
-func (f *Raw) ClearFilters(prefix string) [][]string {
-	const tag = "{*}"
+// ClearFilters implements [Format]. What the backend keeps beside the keys goes first, or
+// a load could fill a key that the scan has passed. A list or a set is no entry, but
+// somebody else's.
+func (*Raw) ClearFilters(prefix string) [][]string {
 	keys := wire.PatternFor(prefix)
-	return [][]string{{"MATCH", markerPrefix + tag + keys, "TYPE", "string"}, {"MATCH", keys, "TYPE", "string"}}
+	return [][]string{{"MATCH", markerPrefix + "*" + keys, "TYPE", "string"}, {"MATCH", keys, "TYPE", "string"}}
 }
 
 // IsEntry implements [Format].

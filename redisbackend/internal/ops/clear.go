@@ -36,7 +36,8 @@ type clears struct {
 // old values. A store's ends with them, or it could remove what is
 // written long after.
 type clearJob struct {
-	done chan struct{}
+	done   chan struct{}
+	spared error // what its callers are told, once it is done
 	// Under clears.mu.
 	finished, abandoned bool
 	callers             int
@@ -89,7 +90,7 @@ func (c *Client) awaitClear(ctx context.Context, job *clearJob) error {
 		}
 		select {
 		case <-job.done:
-			return nil
+			return job.spared
 		case <-changed:
 		case <-ctx.Done():
 		}
@@ -199,24 +200,23 @@ func (c *Client) sweep(prefix string, job *clearJob) error {
 	if len(links) == 0 || !t.Steady(now) {
 		return errUnsteady
 	}
-	err := onEveryKey(links, func(l *link.Link) error {
-		for _, filter := range c.Format.ClearFilters(prefix) {
-			if err := c.deleteMatching(l, filter, job); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	for i := range t.Owners {
-		if err == nil && !c.replicate(c.loop.Context(), &t.Owners[i]) {
-			err = t.Owners[i].Node.Wrap(errUnreplicated)
+	s := &sieve{prefix: prefix, nested: map[string]bool{}}
+	for _, filter := range c.Format.ClearFilters(prefix) {
+		if err := onEveryKey(links, func(l *link.Link) error { return c.deleteMatching(l, filter, s, job) }); err != nil {
+			return err
 		}
 	}
-	if after, now := c.Fleet.Snapshot(); err == nil && !(after.Steady(now) &&
+	job.spared = s.err()
+	for i := range t.Owners {
+		if !c.replicate(c.loop.Context(), &t.Owners[i]) {
+			return t.Owners[i].Node.Wrap(errUnreplicated)
+		}
+	}
+	if after, now := c.Fleet.Snapshot(); !(after.Steady(now) &&
 		slices.EqualFunc(t.Owners, after.Owners, func(a, b topology.Owner) bool { return a.Term == b.Term })) {
 		return errUnsteady
 	}
-	return err
+	return nil
 }
 
 // onEveryKey runs a scan on all links at once. In a Cluster it fails if a key
@@ -246,7 +246,7 @@ func onEveryKey(links []*link.Link, scan func(*link.Link) error) error {
 	return err
 }
 
-func (c *Client) deleteMatching(l *link.Link, filter []string, job *clearJob) error {
+func (c *Client) deleteMatching(l *link.Link, filter []string, s *sieve, job *clearJob) error {
 	for cursor := "0"; ; {
 		reply := &l.Do(l.Command("SCAN", append([]string{cursor, "COUNT", scanCount}, filter...)...))[0]
 		if err := l.Failure(reply); err != nil {
@@ -256,8 +256,8 @@ func (c *Client) deleteMatching(l *link.Link, filter []string, job *clearJob) er
 			return err
 		}
 		page, err := reply.AsScanEntry()
-		if err == nil && len(page.Elements) > 0 {
-			err = deleteKeys(l, page.Elements)
+		if own := s.own(page.Elements); len(own) > 0 {
+			err = deleteKeys(l, own)
 		}
 		if err != nil || page.Cursor == 0 {
 			return err

@@ -10,10 +10,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/format"
+	"github.com/shardcache/shardcache/redisbackend/internal/registry"
 	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/tracking"
@@ -44,14 +46,18 @@ type Config struct {
 	Topology  topology.Topology
 	Fleet     *topology.Fleet
 	Tracker   *tracking.Tracker
+	Logger    *slog.Logger
+	// Layout is for a store whose keys this client places. All its clients must place them alike.
+	Layout *registry.Layout
 }
 
 // A Client serves all the caches of one backend. It is safe for concurrent use.
 type Client struct {
 	Config
-	loop    *runloop.Loop
-	backlog *backlog
-	clears  clears
+	loop     *runloop.Loop
+	backlog  *backlog
+	clears   clears
+	registry *registry.Registry // of a store
 }
 
 // New returns a client, which ends with the fleet's loop.
@@ -59,6 +65,9 @@ func New(config Config) *Client {
 	c := &Client{Config: config, loop: config.Fleet.Loop(), clears: clears{next: map[string]*clearJob{}}}
 	c.backlog = newBacklog(c)
 	c.loop.Go(c.backlog.run)
+	if c.Semantics == Store {
+		c.startRegistry()
+	}
 	return c
 }
 
@@ -93,7 +102,11 @@ func (c *Client) Open(spec store.Spec) (store.Namespace, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &namespace{client: c, cache: cache}, nil
+	ns := &namespace{client: c, cache: cache}
+	if c.registry != nil {
+		return c.register(ns, spec)
+	}
+	return ns, nil
 }
 
 // Terms implements [store.Namespace].
