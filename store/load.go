@@ -102,6 +102,10 @@ type Claimer interface {
 
 	// Fill carries out each fill whose key still has token, atomically with
 	// taking it off, and drops the others.
+	//
+	// It may keep what the key holds under another shape, for the rest of that entry's
+	// own life, so that two versions of a program do not undo each other's loads. It
+	// must not if it removes the key, or if one is a value and the other NotFound.
 	Fill(ctx context.Context, token Token, fills []Fill) error
 }
 

@@ -48,7 +48,8 @@ type Spec struct {
 
 	// Shape identifies the encoding of the values. It is kept with each value
 	// and is no part of the key: a value written under another shape is a
-	// miss, and yet a write under any shape replaces or removes it.
+	// miss, and yet a write under any shape replaces or removes it. Only
+	// [Claimer.Fill] may leave it beside its own.
 	Shape uint64
 
 	// Expires says that the cache gives its entries a TTL. A store that can

@@ -310,7 +310,8 @@ func anotherShapeIsClaimed(f *fixture) {
 	current.wantMiss("k")
 	current.fill(1, "k", "new")
 	current.wantHit("k", "new")
-	old.wantMiss("k")
+	value, _ := old.get("k")
+	assert.Contains(f, []string{"", "old"}, string(value))
 }
 
 func claimsExpire(f *fixture) {

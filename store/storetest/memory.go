@@ -22,6 +22,7 @@ var ErrUnreachable = errors.New("storetest: the store is unreachable")
 type Memory struct {
 	mu          sync.Mutex
 	entries     map[address]entry
+	kept        map[address]entry // what a fill has kept of another shape
 	claims      map[address]claim
 	watchers    map[*watcher]struct{}
 	writes      uint64       // numbers the entries
@@ -76,7 +77,8 @@ func (n memoryNamespace) locked(ctx context.Context, f func()) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.entries == nil {
-		n.entries, n.claims, n.watchers = map[address]entry{}, map[address]claim{}, map[*watcher]struct{}{}
+		n.entries, n.kept = map[address]entry{}, map[address]entry{}
+		n.claims, n.watchers = map[address]claim{}, map[*watcher]struct{}{}
 	}
 	f()
 	return nil
@@ -143,6 +145,7 @@ func (n memoryNamespace) write(fills []store.Fill) (err error) {
 
 func (n memoryNamespace) putLocked(f store.Fill) {
 	delete(n.claims, n.at(f.Key))
+	delete(n.kept, n.at(f.Key))
 	if f.TTL <= 0 {
 		delete(n.entries, n.at(f.Key))
 		return
@@ -163,6 +166,7 @@ func (n memoryNamespace) Clear(ctx context.Context) error {
 			failure = ErrUnreachable
 		}
 		dropName(n.entries, n.spec.Name)
+		dropName(n.kept, n.spec.Name)
 		dropName(n.claims, n.spec.Name)
 	})
 	return errors.Join(err, failure)

@@ -31,6 +31,9 @@ func (n memoryNamespace) lookLocked(key string) store.Found {
 	}
 	found := store.Found{State: store.Missing, Loading: n.tokenLocked(key)}
 	e, ok := n.entries[n.at(key)]
+	if e.shape != n.spec.Shape {
+		e, ok = n.kept[n.at(key)]
+	}
 	if !ok || e.shape != n.spec.Shape {
 		return found
 	}
@@ -113,7 +116,7 @@ func (n memoryNamespace) Fill(ctx context.Context, token store.Token, fills []st
 	err := n.locked(ctx, func() {
 		for _, f := range fills {
 			if n.tokenLocked(f.Key) == token {
-				n.putLocked(f)
+				n.fillLocked(f)
 				filled = append(filled, f.Key)
 			}
 		}
@@ -122,6 +125,17 @@ func (n memoryNamespace) Fill(ctx context.Context, token store.Token, fills []st
 		n.tell(func(l store.Listener) { l.Changed(key) })
 	}
 	return err
+}
+
+// fillLocked keeps the latest entry of another shape, unless the fill shows it to be out of date.
+func (n memoryNamespace) fillLocked(f store.Fill) {
+	other, ok := n.entries[n.at(f.Key)]
+	if other.shape == n.spec.Shape {
+		other, ok = n.kept[n.at(f.Key)]
+	}
+	if n.putLocked(f); ok && f.TTL > 0 && other.notFound == f.NotFound {
+		n.kept[n.at(f.Key)] = other
+	}
 }
 
 func (n memoryNamespace) Watch(listener store.Listener) (stop func()) {

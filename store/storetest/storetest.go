@@ -31,6 +31,7 @@ func Run(t *testing.T, newStore func(t *testing.T) store.Store) {
 	}{
 		{0, checks},
 		{store.CanClaim, loadChecks},
+		{store.CanClaim, shapeChecks},
 		{store.CanClaim | store.CanWatch, watchChecks},
 		{store.CanUpdate, updateChecks},
 		{store.CanScan, scanChecks},

@@ -163,25 +163,32 @@ func partitionsCover(f *fixture) {
 	require.NoError(f, c.SetMany(f.Context(), entries))
 	require.NoError(f, c.Claim(f.Context(), 7, []string{"claimed"}, make([]store.Found, 1)))
 
-	partitions, err := c.Partitions(f.Context())
+	assert.Equal(f, want, c.scanAll())
+}
+
+// scanAll returns all the entries, or skips the check.
+func (c cache) scanAll() map[string]string {
+	c.t.Helper()
+	partitions, err := c.Partitions(c.t.Context())
 	if errors.Is(err, errors.ErrUnsupported) {
-		f.Skip(err)
+		c.t.Skip(err)
 	}
-	require.NoError(f, err)
-	got, stopped := map[string]string{}, 0
+	require.NoError(c.t, err)
+	entries := map[string]string{}
 	for _, p := range partitions {
-		require.NoError(f, p.Scan(f.Context(), func(key string, value []byte) bool {
-			if _, again := got[key]; again {
-				f.Errorf("%q came twice", key)
+		require.NoError(c.t, p.Scan(c.t.Context(), func(key string, value []byte) bool {
+			if _, again := entries[key]; again {
+				c.t.Errorf("%q came twice", key)
 			}
-			got[key] = string(value)
+			entries[key] = string(value)
 			return true
 		}))
-		require.NoError(f, p.Scan(f.Context(), func(string, []byte) bool {
-			stopped++
+		visits := 0
+		require.NoError(c.t, p.Scan(c.t.Context(), func(string, []byte) bool {
+			visits++
 			return false
 		}))
+		assert.LessOrEqual(c.t, visits, 1, "the scan went on after it was stopped")
 	}
-	assert.Equal(f, want, got)
-	assert.LessOrEqual(f, stopped, len(partitions))
+	return entries
 }

@@ -2,6 +2,7 @@ package format
 
 import (
 	"errors"
+	"regexp"
 	"strconv"
 
 	"github.com/redis/rueidis"
@@ -40,7 +41,13 @@ var tokenMillis = strconv.FormatInt(store.TokenLife.Milliseconds(), 10)
 
 type script struct{ text, name string }
 
-func newScript(text string) script { return script{text, wire.ScriptName(text)} }
+// layout matches what only readers need. A server hashes a script's text each time it is sent.
+var layout = regexp.MustCompile(`(?m)^\s+| *--.*`)
+
+func newScript(source string) script {
+	text := layout.ReplaceAllString(source, "")
+	return script{text, wire.ScriptName(text)}
+}
 
 // call returns the first two words of the command that runs the script.
 func (s script) call(cached bool) (command, text string) {

@@ -19,7 +19,7 @@ import (
 
 // Enveloped is the format with a header, version 1:
 //
-//	sc1:FLEET:NAME:KEY      an entry: a header (header.go), and then the value
+//	sc1:FLEET:NAME:KEY      an entry (header.go), or one for each of two shapes (shapes.go)
 //	sc1:FLEET::{TAG}HASH    the token of the Update that has priority
 //	sc1:FLEET:view          the fleet's view, which package remap keeps
 //
@@ -100,7 +100,7 @@ func (*Enveloped) Life(ttl time.Duration) int64 {
 
 // Encode implements [Format].
 func (*Enveloped) Encode(c *Cache, e Entry) (*link.Buffer, int64) {
-	h := header{kind: plainValue, stamp: e.Stamp + c.Shape, epoch: storedEpoch(e.Epoch), serial: rand.Uint32() >> 8}
+	h := header{kind: plainValue, stamp: e.Stamp + c.Shape, epoch: storedEpoch(e.Epoch), serial: newSerial(e.Stamp)}
 	switch {
 	case e.NotFound:
 		h.kind, e.Value = absence, nil
@@ -124,14 +124,15 @@ func (*Enveloped) Decode(c *Cache, reply rueidis.RedisMessage, q Query) (r Resul
 	}
 	var h header
 	value, ok := h.parse(stored)
+	if ok && h.kind == onlyClaim {
+		value = h.choose(value, q.Stamp+c.Shape)
+	}
 	ours := ok && h.stamp == q.Stamp+c.Shape
 	if !q.Timed && (ours && h.tail > 0 || q.Claims && h.tokenTail > 0) {
 		return Result{Again: true}, nil
 	}
 	if !ours && h.token != 0 && left >= h.tokenTail {
-		// During a deploy, two shapes would destroy each other's claims, and every miss
-		// would load. The token is disguised: under an old stamp its load must not be joined.
-		r.Loading = ^h.token
+		r.Loading = disguise(h.token)
 	}
 	if r.State = store.Missing; ours {
 		var floor uint64
@@ -143,13 +144,22 @@ func (*Enveloped) Decode(c *Cache, reply rueidis.RedisMessage, q Query) (r Resul
 	return r, nil
 }
 
+// disguise makes a claim of another shape or an old stamp one that callers wait for,
+// as a key has only one, but cannot join.
+func disguise(token store.Token) store.Token {
+	if token == 0 {
+		return 0
+	}
+	return ^token
+}
+
 // describe says what an entry amounts to, with left milliseconds before its key
 // expires. Redis keeps a key through the whole of its last millisecond.
 func (h *header) describe(c *Cache, value []byte, floor uint64, left int64, found *store.Found) {
 	if uint64(h.tokenEpoch) >= floor && left >= h.tokenTail {
 		found.Loading = h.token
 	}
-	if h.kind == onlyClaim || uint64(h.epoch) < floor {
+	if h.kind == onlyClaim || uint64(h.epoch) < floor || h.early > 0 && left < h.early {
 		return
 	}
 	found.Seen = uint64(h.serial) + 1
@@ -211,5 +221,6 @@ func (*Enveloped) Step(b *link.Batch, s *link.Step, cached bool) rueidis.Complet
 	}
 	command, text := envelopedClaim.call(cached)
 	return b.Command(command, text, "1", b.Key(s.Key),
-		string(s.Verb), b.Binary(s.Stamp), b.Decimal(s.Floor), b.Binary(uint64(s.Token)), tokenMillis, first, second)
+		string(s.Verb), b.Binary(s.Stamp+s.Shape), b.Decimal(s.Floor), b.Binary(uint64(s.Token)), tokenMillis, first, second,
+		b.Decimal(uint64(markOf(s.Stamp))))
 }

@@ -58,8 +58,7 @@ var goldenEntries = []struct {
 
 func TestEntryFormatIsPinned(t *testing.T) {
 	for _, golden := range goldenEntries {
-		stored, err := hex.DecodeString(strings.ReplaceAll(golden.stored, " ", ""))
-		require.NoError(t, err)
+		stored := unhex(t, golden.stored)
 		assert.Equal(t, stored, append(golden.header.appendTo(nil), golden.value...))
 		var h header
 		value, ok := h.parse(stored)
@@ -70,6 +69,40 @@ func TestEntryFormatIsPinned(t *testing.T) {
 func TestTheStampIsStoredWithTheShapeAdded(t *testing.T) {
 	encoded, _ := enveloped.Encode(&Cache{Shape: 0x10}, Entry{Value: []byte("hi"), Millis: 1, Stamp: 0x0102030405060708, Epoch: 5})
 	assert.Regexp(t, "^01"+"1807060504030201"+"05000000"+"......"+"6869$", hex.EncodeToString(encoded.Bytes))
+}
+
+const goldenPair = "04 0100000000000000 00000000 000000 000000000000 000000000000 0600000000000000 07000000 080000000000" +
+	"12000000 000000000000 01 0100000000000000 02000000 030000 6869" +
+	"12000000 640000000000 01 0900000000000000 04000000 050000 686f"
+
+func TestTheFormatOfTwoShapesIsPinned(t *testing.T) {
+	for stamp, want := range map[uint64]struct {
+		header header
+		value  string
+	}{
+		1: {header{kind: plainValue, stamp: 1, epoch: 2, serial: 3, token: 6, tokenEpoch: 7, tokenTail: 8}, "hi"},
+		9: {header{kind: plainValue, stamp: 9, epoch: 4, serial: 5, token: ^store.Token(6), tokenEpoch: 7, tokenTail: 8, tail: 100, early: 100}, "ho"},
+		2: {header{kind: onlyClaim, stamp: 1, token: 6, tokenEpoch: 7, tokenTail: 8}, ""},
+	} {
+		var h header
+		parts, ok := h.parse(unhex(t, goldenPair))
+		require.True(t, ok)
+		assert.Equal(t, want.value, string(h.choose(parts, stamp)))
+		assert.Equal(t, want.header, h)
+	}
+}
+
+func TestTheMarkInASerialIsPinned(t *testing.T) {
+	for range 100 {
+		serial := uint64(newSerial(0x0102030405060708))
+		assert.Equal(t, serial%(1<<18)*0x060709%(1<<24)>>18, serial>>18)
+	}
+}
+
+func unhex(t testing.TB, text string) []byte {
+	data, err := hex.DecodeString(strings.ReplaceAll(text, " ", ""))
+	require.NoError(t, err)
+	return data
 }
 
 func TestTTLsRoundDown(t *testing.T) {
@@ -85,12 +118,16 @@ func FuzzEntry(f *testing.F) {
 	for _, golden := range goldenEntries {
 		f.Add(append(golden.header.appendTo(nil), golden.value...), int64(5), int64(0))
 	}
+	f.Add(unhex(f, goldenPair), int64(5), int64(0))
 	f.Fuzz(func(t *testing.T, data []byte, left, grace int64) {
 		c := &Cache{GraceMillis: max(0, time.Duration(grace).Milliseconds()), Ages: left%2 == 0}
 		var h header
 		var found store.Found
 		if value, ok := h.parse(data); ok {
 			require.Equal(t, data, append(h.appendTo(nil), value...))
+			if h.kind == onlyClaim {
+				value = h.choose(value, 9)
+			}
 			h.describe(c, value, 0, time.Duration(left).Milliseconds(), &found)
 			require.True(t, found.TTL >= 0 && found.TTL <= max(0, time.Duration(left)) && found.Age >= 0)
 		}

@@ -14,7 +14,7 @@ import (
 //	1      kind
 //	8      the stamp plus the shape
 //	4      epoch
-//	3      serial: random, to tell one write from the next
+//	3      serial: tells one write from the next
 //
 // Every kind but the plain one goes on:
 //
@@ -50,6 +50,10 @@ type header struct {
 	token      store.Token
 	tokenEpoch uint32
 	tokenTail  int64
+
+	// early is the time by which the key outlives an entry that is one of its parts.
+	// It is counted in tail too.
+	early int64
 }
 
 // storedEpoch may understate, which only makes readers refuse more.

@@ -25,6 +25,7 @@ type Step struct {
 	Verb                Verb
 	Token               store.Token
 	Stamp, Epoch, Floor uint64 // for a format that stamps its entries
+	Shape               uint64
 	Seen                uint64 // of a claim
 }
 

@@ -84,7 +84,7 @@ func (ns *namespace) takeSteps(ctx context.Context, verb link.Verb, token store.
 				}
 				p.Step = link.Step{
 					Change: link.Change{Key: k}, Verb: verb, Token: token,
-					Stamp: route.Stamp + ns.cache.Shape, Epoch: t.Epoch, Floor: t.Floor(k.Text, route.Stamp),
+					Stamp: route.Stamp, Shape: ns.cache.Shape, Epoch: t.Epoch, Floor: t.Floor(k.Text, route.Stamp),
 				}
 				if complete != nil {
 					complete(start+i, &p.Step, route)
