@@ -130,7 +130,6 @@ func (l *Link) resize() {
 	if trip == math.MaxInt64 {
 		return
 	}
-	l.watchdog.tripTicks = int(trip / runloop.Tick)
 	l.setWindow(int(1 + max(0, trip-nearTrip)/tripPerRequest))
 }
 

@@ -25,7 +25,10 @@ type watchdog struct {
 	progress                      uint64
 	ticks, silentTicks, idleTicks int
 	bulkUntil, flowsUntil         int // values of ticks
-	tripTicks                     int // of the fastest recent request
+
+	trip        time.Duration // that recent requests have taken
+	requests    uint64        // the node's Stats at the last tick
+	requestTime int64
 }
 
 // tick ends the waits for a silent server, and keeps an idle connection from being
@@ -48,9 +51,10 @@ func (l *Link) tick() {
 		w.idleTicks++
 	}
 	l.flowing.Store(w.ticks < w.flowsUntil)
+	tripTicks := int(w.noteTrips(&l.Node.Stats) / runloop.Tick)
 	// A slow answer is better than a miss. A silent connection is given up in time
 	// for its writes to try another.
-	limit, hungTicks := min(runloop.ReadTicks+3*w.tripTicks, slowReadTicks), l.config.Loop.WriteTicks()/2+1
+	limit, hungTicks := min(runloop.ReadTicks+3*tripTicks, slowReadTicks), l.config.Loop.WriteTicks()/2+1
 	if l.Kind == wire.Proxy {
 		limit = max(limit, proxyReadTicks)
 		if w.silentTicks > 0 { // so that requests wait for a hung server together, and not in turn
@@ -63,7 +67,7 @@ func (l *Link) tick() {
 	l.Reads.Expire(limit, wire.ErrSilent)
 	l.TimedReads.Expire(limit, wire.ErrSilent)
 	l.Steps.Expire(limit, wire.ErrSilent)
-	if w.silentTicks == doubtTicks+2*w.tripTicks {
+	if w.silentTicks == doubtTicks+2*tripTicks {
 		l.Node.doubt()
 	}
 	if w.silentTicks == hungTicks-1 && l.config.RecallWrites {
@@ -80,4 +84,18 @@ func (l *Link) tick() {
 		w.idleTicks = 0
 		_, _ = l.pings.Add(runloop.NoWait, struct{}{}, 0) // nobody needs the answer
 	}
+}
+
+// noteTrips returns the time that requests take. It includes any wait for a processor
+// in this process. It rises at once, and halves in about half a second.
+func (w *watchdog) noteTrips(stats *Stats) time.Duration {
+	requests, requestTime := stats.Requests.Load(), stats.RequestTime.Load()
+	if w.silentTicks == 0 {
+		w.trip -= w.trip / 16
+	}
+	if requests > w.requests && w.ticks > 1 {
+		w.trip = max(w.trip, time.Duration(requestTime-w.requestTime)/time.Duration(requests-w.requests))
+	}
+	w.requests, w.requestTime = requests, requestTime
+	return w.trip
 }
