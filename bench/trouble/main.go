@@ -39,6 +39,7 @@ type settings struct {
 	rounds int
 	only   *regexp.Regexp
 	report *report.Report
+	stderr io.Writer
 }
 
 var suites = []command.Suite[settings]{
@@ -60,7 +61,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	program := command.NewProgram("trouble", suites, stdout, stderr)
 	s := settings{
 		setup:  trouble.Setup{Clients: 10, Rate: 200, Keys: 10_000, Before: time.Second, After: 4 * time.Second},
-		report: program.Report,
+		report: program.Report, stderr: stderr,
 	}
 	program.Flags.IntVar(&s.rounds, "rounds", 1, "runs of each scenario, of which the one with the fewest hits counts")
 	program.Flags.DurationVar(&s.setup.During, "during", 10*time.Second, "how long the trouble may last")
@@ -95,6 +96,9 @@ func (s settings) suite(ctx context.Context, region, title string, scenarios []t
 		outcomes, err := s.compare(ctx, scenario)
 		if err != nil {
 			return fmt.Errorf("%s: %w", scenario.Name, err)
+		}
+		if cause := outcomes[0].Healthy.FirstError; cause != "" {
+			fmt.Fprintf(s.stderr, "%s: the first error was: %s\n", scenario.Name, cause)
 		}
 		table.Add(row(scenario.Name, outcomes)...)
 		loads.Panels = append(loads.Panels, s.panel(scenario.Name, outcomes))

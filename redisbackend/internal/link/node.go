@@ -59,7 +59,8 @@ func NewNode(config *Config, e wire.Endpoint, fleetSize int) *Node {
 // Kind returns the kind of server that the node must be.
 func (n *Node) Kind() wire.Kind { return n.config.Dialer.Kind }
 
-// probeGap spaces the probes of one node.
+// probeGap spaces the starts of one node's probes. After a slow probe there is no
+// pause, from which a starved process would be slow to wake.
 const probeGap = 5 * time.Millisecond
 
 // Run probes the node at once and after each Kick, until ctx ends. Doubted says
@@ -69,8 +70,12 @@ func (n *Node) Run(ctx context.Context, probe func(doubted bool)) {
 	n.config.Loop.Go(func() { n.followName(ctx) })
 	probe(n.doubted.Swap(false))
 	close(n.probed)
-	for runloop.Sleep(ctx, probeGap) && runloop.Await(ctx, n.wake) {
+	for runloop.Await(ctx, n.wake) {
+		start := time.Now()
 		probe(n.doubted.Swap(false))
+		if rest := probeGap - time.Since(start); rest > 0 {
+			runloop.Sleep(ctx, rest)
+		}
 	}
 }
 

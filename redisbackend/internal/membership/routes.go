@@ -194,7 +194,7 @@ func (m *Machine) Routes() *Routes {
 	r.LeaseEnd, r.held, r.Clash = m.leaseEnd, m.spoiledAll, m.clash
 
 	nodes := m.nodeStates[:0]
-	allRefuse := true
+	allRefuse, slowestTrip := true, time.Duration(0)
 	for _, p := range m.peers {
 		e := p.entry
 		nodes = append(nodes, NodeState{
@@ -203,7 +203,7 @@ func (m *Machine) Routes() *Routes {
 			Lost:    p.beyondReach && m.suspects(now, p),
 			Server:  e.term.server, Term: e.hash,
 		})
-		allRefuse = allRefuse && p.refusing()
+		allRefuse, slowestTrip = allRefuse && p.refusing(), max(slowestTrip, p.trip)
 	}
 	if m.nodeStates = nodes; !slices.Equal(nodes, r.Nodes) {
 		r.Nodes = slices.Clone(nodes)
@@ -213,7 +213,7 @@ func (m *Machine) Routes() *Routes {
 	switch {
 	case shutOut || now-max(m.quorumAt, m.awakeSince) >= ejectAfter:
 		r.Lapsed = Unreachable
-	case now-max(m.leaseEnd, m.awakeSince) >= suspectAfter || m.cutOff(now):
+	case now-max(m.leaseEnd, m.awakeSince) >= suspectAfter+2*slowestTrip || m.cutOff(now):
 		r.Lapsed = Wait
 	default:
 		r.Lapsed = Renewing
