@@ -263,3 +263,46 @@ func TestOneOptionsValueWorksWithAnyRemoteOrNone(t *testing.T) {
 		})
 	}
 }
+
+func TestUpdatesThatKeepTheTimeLeftDoNotMoveTheExpiry(t *testing.T) {
+	forEachConfiguration(t, func(t *testing.T, c *shardcache.Cache[string, user]) {
+		const window, updates = 50 * time.Second, 300
+		beforeSet := time.Now()
+		require.NoError(t, c.SetWithTTL(t.Context(), "k", user{}, window))
+		afterSet := time.Now()
+		for range updates {
+			require.NoError(t, c.Update(t.Context(), []string{"k"}, func(tx *shardcache.Tx[string, user]) error {
+				u, _ := tx.Get("k")
+				u.Age++
+				tx.SetWithTTL("k", u, tx.TTL("k"))
+				return nil
+			}))
+		}
+		beforeGet := time.Now()
+		u, left, _, err := c.GetWithTTL(t.Context(), "k")
+		require.NoError(t, err)
+		assert.Equal(t, updates, u.Age)
+		const rounding = 5 * time.Millisecond
+		assert.LessOrEqual(t, left, window-beforeGet.Sub(afterSet)+rounding)
+		assert.GreaterOrEqual(t, left, window-time.Since(beforeSet)-rounding)
+	})
+}
+
+func TestTimeLeftIsKeptByACacheWithAnotherGracePeriod(t *testing.T) {
+	backend := redistest.Steady(cachetest.StartBackend(t, redistest.StartMany(t, 1)))
+	var caches []*shardcache.Cache[int, int]
+	for _, grace := range []time.Duration{0, 24 * time.Hour} {
+		caches = append(caches, cachetest.NewRealTimeCache(t, intOptions{Remote: backend, Name: "n", TTL: time.Hour, StaleIfError: grace}))
+	}
+	require.NoError(t, caches[0].Set(t.Context(), 1, 0))
+	for i := range 4 {
+		require.NoError(t, caches[i%2].Update(t.Context(), []int{1}, func(tx *shardcache.Tx[int, int]) error {
+			tx.SetWithTTL(1, i, tx.TTL(1))
+			return nil
+		}))
+		value, left, _, err := caches[1].GetWithTTL(t.Context(), 1)
+		assert.NoError(t, err)
+		assert.Equal(t, i, value)
+		assert.InDelta(t, time.Hour, left, float64(time.Minute))
+	}
+}

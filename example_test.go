@@ -142,3 +142,30 @@ func ExampleGather() {
 		func(total, part int) int { return total + part }))
 	// Output: 50 <nil>
 }
+
+// A counter in a fixed window, as for a rate limit.
+func ExampleTx_TTL() {
+	ctx := context.Background()
+	requests, err := shardcache.New(shardcache.Options[string, int]{MaxEntries: 10_000, TTL: time.Minute})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer requests.Close()
+
+	for range 3 {
+		err := requests.Update(ctx, []string{"ann"}, func(tx *shardcache.Tx[string, int]) error {
+			if count, found := tx.Get("ann"); found {
+				tx.SetWithTTL("ann", count+1, tx.TTL("ann")) // the window keeps its end
+			} else {
+				tx.Set("ann", 1) // a new window begins
+			}
+			return nil
+		})
+		if err != nil {
+			log.Fatal(err)
+		}
+	}
+	count, left, _, err := requests.GetWithTTL(ctx, "ann")
+	fmt.Println(count, left <= time.Minute, err)
+	// Output: 3 true <nil>
+}

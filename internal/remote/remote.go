@@ -162,6 +162,9 @@ func (c *Cache[K, V]) GetWithTTL(ctx context.Context, key K) (none V, left time.
 	if !found {
 		return none, 0, false, err
 	}
+	if l.requests[0].Uncoordinated && c.terms.Bare && l.keys[0].found.TTL == 0 {
+		return none, 0, false, errors.New("shardcache: the remote store was too slow to tell how long the entry has left")
+	}
 	return value, max(l.keys[0].found.TTL, 1), true, nil
 }
 

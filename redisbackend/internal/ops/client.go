@@ -85,6 +85,7 @@ func (c *Client) Drain(limit time.Duration) bool {
 type namespace struct {
 	client *Client
 	cache  *format.Cache
+	ttls   bool // looks tell the time left
 
 	watchers atomic.Int32
 	feedsDue atomic.Int64 // a time until which looks wait for feeds to open, or zero
@@ -102,7 +103,7 @@ func (c *Client) Open(spec store.Spec) (store.Namespace, error) {
 	if err != nil {
 		return nil, err
 	}
-	ns := &namespace{client: c, cache: cache}
+	ns := &namespace{client: c, cache: cache, ttls: spec.TTLs}
 	if c.registry != nil {
 		return c.register(ns, spec)
 	}
@@ -112,7 +113,7 @@ func (c *Client) Open(spec store.Spec) (store.Namespace, error) {
 // Terms implements [store.Namespace].
 func (ns *namespace) Terms() store.Terms {
 	c := ns.client
-	return store.Terms{Bare: ns.cache.Raw, Durable: c.Semantics == Store, Blind: c.Kind == wire.Proxy, MaxKeySize: ns.cache.MaxKeySize}
+	return store.Terms{Bare: ns.cache.Raw, Durable: c.Semantics == Store, Blind: c.Kind == wire.Proxy, TTLs: true, MaxKeySize: ns.cache.MaxKeySize}
 }
 
 func (ns *namespace) key(text string) wire.Key { return wire.Key{Prefix: ns.cache.Prefix, Text: text} }

@@ -85,7 +85,7 @@ func (ns *namespace) GetMany(ctx context.Context, keys []string, values [][]byte
 
 // Look implements [store.Coordinator].
 func (ns *namespace) Look(ctx context.Context, keys []string, found []store.Found) error {
-	q := query{timed: ns.cache.GraceMillis > 0 || ns.cache.Ages, claims: true}
+	q := query{timed: ns.cache.GraceMillis > 0 || ns.cache.Ages || ns.ttls, claims: true}
 	if ns.watchers.Load() > 0 {
 		ns.awaitFeeds(ctx)
 		q.timed, q.guardedAt = true, time.Now()
@@ -237,7 +237,7 @@ func (ns *namespace) await(ctx context.Context, t *topology.Table, q *query, key
 	switch *found = result.Found; {
 	case result.Again:
 		r.owner, *found = owner, store.Found{}
-	case q.guardedAt.IsZero():
+	case q.guardedAt.IsZero() && !ns.ttls:
 		found.TTL = 0
 	case r.guard != nil && !result.Untracked && found.State != store.Unreachable:
 		if found.Guard = r.guard; !r.guard.Holds() {

@@ -53,6 +53,8 @@ type update struct {
 	site            // as of the read
 	stored [][]byte // what the keys hold; nil if they do not exist
 	cells  []store.Cell
+	// tails are the milliseconds by which the keys outlive their values.
+	tails []int64
 }
 
 // An order is what update.lua is to do with a key.
@@ -150,15 +152,18 @@ func (u *update) read(ctx context.Context) (err error) {
 		return fmt.Errorf("redisbackend: %w", u.link.Node.Wrap(errors.New("its answer is malformed")))
 	}
 	u.stored, u.cells = make([][]byte, len(entries)), make([]store.Cell, len(entries))
+	u.tails = make([]int64, len(entries))
 	guesses, hidden := u.table.Guesses(), false
 	for i := range entries {
-		if u.stored[i], _, _ = format.Stored(&entries[i]); u.stored[i] == nil && !entries[i].IsNil() {
+		var left int64
+		if u.stored[i], left, _ = format.Stored(&entries[i]); u.stored[i] == nil && !entries[i].IsNil() {
 			u.stored[i] = []byte{}
 		}
 		// What does not decode is a miss, as for Get.
 		result, _ := u.client.Format.Decode(u.cache, entries[i], format.Query{Key: u.keys[i].Text, Stamp: u.routes[i].Stamp, Floors: u.table, Timed: true})
 		if result.State == store.Present {
-			u.cells[i].Value = bytes.Clone(result.Value)
+			u.cells[i].Value, u.cells[i].TTL = bytes.Clone(result.Value), result.TTL
+			u.tails[i] = max(left-result.TTL.Milliseconds(), 0)
 		}
 		hidden = hidden || u.stored[i] != nil && u.cells[i].Value == nil
 	}
@@ -174,11 +179,15 @@ func (u *update) orders() []order {
 		switch millis := u.client.Format.Life(c.TTL); {
 		case !c.Write:
 			orders[i] = keep
-		case millis == 0:
+		case millis == 0 && !c.KeepTTL:
 			orders[i] = remove
 		default:
-			encoded, millis := u.client.Format.Encode(u.cache, format.Entry{Value: c.Value, Millis: millis, Stamp: u.routes[i].Stamp, Epoch: u.table.Epoch})
-			orders[i] = order{string(encoded.Bytes), strconv.FormatInt(millis, 10)}
+			encoded, keyMillis := u.client.Format.Encode(u.cache, format.Entry{Value: c.Value, Millis: millis, Stamp: u.routes[i].Stamp, Epoch: u.table.Epoch})
+			orders[i] = order{string(encoded.Bytes), strconv.FormatInt(keyMillis, 10)}
+			if c.KeepTTL {
+				// A life worked out here would move the expiry a little with every update.
+				orders[i].life = "~" + strconv.FormatInt(keyMillis-millis-u.tails[i], 10)
+			}
 			encoded.Release()
 		}
 	}
