@@ -70,8 +70,9 @@ type Machine struct {
 	}
 
 	streak      streak
-	served      Generations // on the primary before this one, until it is known what became of them
-	voiding     Generations // to be replaced
+	unrestUntil time.Duration // since a replica left the list
+	served      Generations   // on the primary before this one, until it is known what became of them
+	voiding     Generations   // to be replaced
 	wantsName   bool
 	wantsSurvey time.Duration
 }
@@ -121,6 +122,9 @@ func (m *Machine) Step(r *Reading) *Write {
 	if !r.continues(m.at) {
 		m.arrive()
 	}
+	if len(r.Replicas) < m.status.Replicas {
+		m.unrestUntil = r.Ended + unrestTime
+	}
 	m.at, m.lease.Server, m.wantsName = r.history(), r.Server, false
 	m.status.Replicas, m.status.Warm = len(r.Replicas), false
 	if m.status.Fault = m.decode(r); m.status.Fault != nil {
@@ -149,7 +153,7 @@ func (m *Machine) arrive() {
 		m.lease.Term++
 	}
 	m.lease = Lease{Term: m.lease.Term}
-	m.kept.record, m.arrivedAt, m.streak = nil, 0, streak{}
+	m.kept.record, m.arrivedAt, m.streak, m.unrestUntil, m.status.Replicas = nil, 0, streak{}, 0, 0
 }
 
 func (m *Machine) decode(r *Reading) error {
@@ -270,9 +274,9 @@ func (m *Machine) renew(r *Reading) *record {
 	m.status.Warm = replicated && m.witness.vouches
 
 	// A replica that answers has not been promoted. The name must vouch for one that does
-	// not, and for those that a strike has left off the roster.
+	// not, and for those that have left the list or the roster.
 	from := r.Began
-	m.wantsName = filled && !replicated || rec.strikes > 0 && m.age(r) < unrestTime
+	m.wantsName = filled && !replicated || r.Began < m.unrestUntil || rec.strikes > 0 && m.age(r) < unrestTime
 	if m.wantsName && m.obeys(requireNaming) {
 		from = min(from, r.NamedAt)
 	}

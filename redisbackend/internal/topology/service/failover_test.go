@@ -18,6 +18,7 @@ func TestACrashWithTheReplicaCaughtUpKeepsEveryKeyThoughAWriterDiesToo(t *testin
 	onEachKind(t, func(t *testing.T, s *redistest.Service) {
 		l := startLoad(t, s, redisbackend.Options{})
 		l.awaitWarm()
+		require.Zero(t, l.failedWrites.Load())
 		s.Primary.Kill()
 		l.killWriter()
 		s.Crash()

@@ -103,11 +103,11 @@ func (t *Topology) Connect(ctx context.Context, n *link.Node) error {
 
 // Probe implements [topology.Topology].
 func (t *Topology) Probe(ctx context.Context, n *link.Node, doubted bool) func(time.Duration) error {
-	n.ProveRole.Store(true)
 	record := t.primaries().Probe(ctx, n, doubted)
 	if c := n.Control(); c != nil && c.Kind == wire.Cluster && !t.clustered.Swap(true) {
 		record = t.cluster.Probe(ctx, n, doubted)
 	}
+	n.ProveRole.Store(!t.Clustered()) // a Cluster's server redirects reads once it has stepped down
 	return func(now time.Duration) error {
 		if s := t.shardAt(n); s != nil && doubted {
 			s.askForClaims(now)

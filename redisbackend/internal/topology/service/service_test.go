@@ -158,10 +158,10 @@ func TestWithoutWaitEveryFailoverIsColdAndNeverStale(t *testing.T) {
 	c.fill(keys, 1)
 	time.Sleep(1500 * time.Millisecond)
 	assert.Equal(t, redisbackend.ServiceStatus{Replicas: 1}, c.backend.Status().Nodes[0].Service)
-	s.HoldReplication()
-	c.fill(keys, 2)
-	s.Crash()
-	c.fill([]string{"proof"}, 1)
+	s.FailOver(false)
+	connectTo(t, s.URL()).fill(keys[:1], 2)
+	assert.Zero(t, c.count(keys[:1], 1), "it reads on from the old primary")
+	eventually(t, "it has moved", func() bool { return c.backend.Status().ColdFailovers == 1 })
 	assert.Zero(t, c.count(keys, 1))
 }
 
