@@ -26,11 +26,13 @@ var (
 	moveSlots       = &faultKind{name: "slots move", aim: wholeFleet, begin: reshaping(migrate)}
 )
 
-func startCluster(f *fleet) error {
-	err := f.adopt(redisproc.StartCluster(2*shards, shards, slices.Concat(durable, []string{
-		"cluster-node-timeout 3000", "cluster-replica-no-failover yes", "cluster-allow-replica-migration no",
-		"repl-diskless-sync-delay 0",
-	})...))
+func startDurableCluster(f *fleet) error {
+	return startCluster(f, slices.Concat(durable, []string{"cluster-replica-no-failover yes"})...)
+}
+
+func startCluster(f *fleet, config ...string) error {
+	err := f.adopt(redisproc.StartCluster(2*shards, shards, append(config,
+		"cluster-node-timeout 3000", "cluster-allow-replica-migration no", redisproc.PromptSync)...))
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strings"
 	"sync"
 	"time"
 
@@ -124,7 +125,13 @@ func pauseServer(_ context.Context, f *fleet, fault fault) (endFunc, error) {
 }
 
 func flushServer(ctx context.Context, f *fleet, fault fault) (endFunc, error) {
-	return func() error { return nil }, tell(ctx, f.servers[fault.target.server], "FLUSHALL")
+	// A replica refuses, and is left as it is.
+	return func() error { return nil }, await(ctx, 10*tick, func() error {
+		if _, err := f.servers[fault.target.server].DoAs(ctx, "", "", "FLUSHALL"); err != nil && !strings.HasPrefix(err.Error(), "READONLY") {
+			return err
+		}
+		return nil
+	})
 }
 
 func fillServer(ctx context.Context, f *fleet, fault fault) (endFunc, error) {

@@ -36,6 +36,9 @@ type fleet struct {
 	clients    [clients]*process
 	closers    []func() error
 
+	endpoint  *endpoint       // in the mode that has one
+	sentinels redisproc.Fleet // likewise
+
 	oldFiles  map[int][][]byte // by server
 	inflicted map[*faultKind]*atomic.Int32
 	// reshaping is held for writing by a fault of the whole fleet, and for reading by

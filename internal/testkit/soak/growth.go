@@ -51,7 +51,7 @@ var gaugeLimits = [gauges]struct {
 	serverConnections: {"connected clients", connectionsPerNode * clients, false},
 	serverMemory:      {"memory, KiB", 4096, true},
 	lingeringKeys:     {"keys that outlive their TTL", 0, false},
-	viewSize:          {"view, bytes", 16 << 10, false},
+	viewSize:          {"view or record, bytes", 16 << 10, false},
 }
 
 // readings are those of one client or server.
@@ -61,14 +61,14 @@ type readings map[gauge]int64
 type trend struct {
 	name              string
 	first, last, peak readings
-	allowance         readings // on top of the relative limits
+	allowance         readings // on top of the limits
 }
 
 func (t *trend) limit(g gauge) int64 {
 	if gaugeLimits[g].relative {
 		return t.first[g] + gaugeLimits[g].limit + t.allowance[g]
 	}
-	return gaugeLimits[g].limit
+	return gaugeLimits[g].limit + t.allowance[g]
 }
 
 // add records readings, unless one is over its limit.
@@ -119,7 +119,7 @@ const auditScript = `
 local lingering, view = 0, 0
 for _, key in ipairs(redis.call('KEYS', '*')) do
 	local ttl, limit = redis.call('PTTL', key), key:find('passing:', 1, true) and ARGV[1] or ARGV[2]
-	if key == 'sc1:default:view' then
+	if key == 'sc1:default:view' or key:find('^sc1:default:failover') then
 		view = redis.call('STRLEN', key)
 	elseif ttl == -1 or ttl > tonumber(limit) then
 		lingering = lingering + 1

@@ -24,6 +24,8 @@ type mode struct {
 	// options configures a client that reaches the fleet at nodes.
 	options func(nodes []redisbackend.Node) redisbackend.Options
 	faults  []*faultKind
+	// moreConnections is what a server has beyond connectionsPerNode for each client.
+	moreConnections int64
 	promises
 }
 
@@ -49,7 +51,7 @@ var modes = []*mode{
 		promises: promises{keepsWrites: true},
 	},
 	{
-		name: "cluster", start: startCluster, nodes: 2 * shards, options: inMode(redisbackend.Cluster),
+		name: "cluster", start: startDurableCluster, nodes: 2 * shards, options: inMode(redisbackend.Cluster),
 		faults:   slices.Concat(harmlessFaults, []*faultKind{plannedFailover, killPrimary, moveSlots}),
 		promises: promises{keepsWrites: true},
 	},
@@ -57,6 +59,20 @@ var modes = []*mode{
 		name: "proxy", start: startProxies, nodes: shards, options: inMode(redisbackend.Proxy),
 		faults:   harmlessFaults,
 		promises: promises{keepsWrites: true, repeatsLandLate: true, cannotClear: true},
+	},
+	{
+		name: "url-endpoint", start: startEndpoint, nodes: 2, options: byURL(1, ""), moreConnections: clients,
+		faults: slices.Concat(harmlessFaults, dataLosses, []*faultKind{cutReplication, movePrimary, crashPrimary}),
+	},
+	{
+		name: "url-sentinel", start: startSentinels, nodes: shards, options: byURL(shards, "master_name="+masterName),
+		moreConnections: clients + 2*shards, // each Sentinel has two
+		faults:          slices.Concat(harmlessFaults, dataLosses, []*faultKind{cutReplication, askSentinel}),
+	},
+	{
+		name: "url-cluster", start: func(f *fleet) error { return startCluster(f) }, nodes: 2 * shards, options: byURL(2*shards, ""),
+		moreConnections: clients,
+		faults:          slices.Concat(harmlessFaults, dataLosses, []*faultKind{cutReplication, plannedFailover, killPrimary, moveSlots}),
 	},
 }
 

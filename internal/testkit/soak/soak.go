@@ -91,7 +91,10 @@ func Run(ctx context.Context, config Config, out io.Writer) (err error) {
 	}
 	s.trends = make([]trend, clients+len(s.servers))
 	for client := range clients {
-		s.trends[client].allowance = readings{heap: heapPerReplica * int64(mode.nodes-shards)}
+		s.trends[client].allowance = readings{heap: heapPerReplica * int64(max(mode.nodes-shards, 0))}
+	}
+	for i := range s.servers {
+		s.trends[clients+i].allowance = readings{serverConnections: mode.moreConnections}
 	}
 	s.printf("seed %d, %v at rate %v: %d clients, %d servers", config.Seed, config.Duration, config.Rate, clients, len(s.servers))
 	var aging sync.WaitGroup
