@@ -27,6 +27,7 @@ type variant string
 
 const (
 	overRelay    variant = "relay"    // adds relayDelay to each round trip
+	farAway      variant = "far"      // puts the replica relayDelay away
 	withDeadline variant = "deadline" // gives each call a context.WithTimeout
 	oneHotKey    variant = "hot"
 	longKeys     variant = "longkeys" // of longKeySize
@@ -83,6 +84,18 @@ var comparisons = []comparison{
 		{"load", "128B", 64, ""},
 	})},
 	{"redis/cluster", "", clusterClients, basicCells},
+	{"redis/url", "", urlClients, []cell{
+		{"get", "128B", 1, ""},
+		{"get", "128B", 64, ""},
+		{"get", "128B", 256, ""},
+		{"set", "128B", 1, ""},
+		{"set", "128B", 64, ""},
+		{"set", "128B", 256, ""},
+		{"mixed", "128B", 256, ""},
+		{"get", "128B", 256, farAway},
+		{"set", "128B", 1, farAway},
+		{"set", "128B", 256, farAway},
+	}},
 }
 
 var basicCells = []cell{
@@ -108,7 +121,8 @@ func allCells() (all []cell) {
 // and GetOrLoad, and relays stand only before standalone servers.
 func (c cell) suits(clients []string) bool {
 	return !slices.ContainsFunc(clients, func(name string) bool {
-		return (c.call == "update" || c.call == "load") && !isCache(name) || c.variant == overRelay && topologyOf[name] != standalone
+		return (c.call == "update" || c.call == "load") && !isCache(name) || c.variant == overRelay && topologyOf[name] != standalone ||
+			c.variant == farAway && topologyOf[name] != replicated
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 	"unsafe"
@@ -24,18 +25,23 @@ var (
 	peerClients    = []string{"shardcache", "ring", "rueidis"}
 	modeClients    = []string{"shardcache", "fixed", "cluster", "proxy"}
 	clusterClients = []string{"cluster", "go-redis-cluster", "rueidis-cluster"}
+	urlClients     = []string{"url", "url-trust", "go-redis", "rueidis-single"}
 
-	// topologyOf lists all clients, and modeOf those that are a Cache.
+	// topologyOf lists all clients, and modeOf those that are a Cache over a list of nodes.
 	topologyOf = map[string]topology{
 		"shardcache": standalone, "fixed": standalone, "ring": standalone, "rueidis": standalone, "proxy": proxied,
 		"cluster": clustered, "go-redis-cluster": clustered, "rueidis-cluster": clustered,
+		"url": replicated, "url-trust": replicated, "go-redis": replicated, "rueidis-single": replicated,
 	}
 	modeOf = map[string]redisbackend.Mode{
 		"shardcache": redisbackend.Remap, "fixed": redisbackend.Fixed, "cluster": redisbackend.Cluster, "proxy": redisbackend.Proxy,
 	}
 )
 
-func isCache(client string) bool { _, ok := modeOf[client]; return ok }
+func isCache(client string) bool {
+	_, ok := modeOf[client]
+	return ok || strings.HasPrefix(client, "url")
+}
 
 // A client has the calls of a Cache. The peers get the same codec, and return
 // the same types, so that only the way to the servers differs.
@@ -54,12 +60,16 @@ func dial[V any](ctx context.Context, name string, addrs []string) (client[V], e
 		return nil, err
 	case name == "ring":
 		return dialRing(addrs, peerCodec[V]{codec}), nil
-	case name == "rueidis":
+	case name == "go-redis":
+		return ringClient[V]{peerCodec[V]{codec}, redis.NewClient(&redis.Options{Addr: addrs[0]})}, nil
+	case name == "rueidis" || name == "rueidis-single":
 		return dialRueidis(addrs, peerCodec[V]{codec})
 	case name == "go-redis-cluster":
 		return ringClient[V]{peerCodec[V]{codec}, redis.NewClusterClient(&redis.ClusterOptions{Addrs: addrs})}, nil
 	case name == "rueidis-cluster":
 		return dialRueidisCluster(addrs, peerCodec[V]{codec})
+	case topologyOf[name] == replicated:
+		return dialURL[V](ctx, addrs[0], name == "url-trust")
 	}
 	return dialShardcache[V](ctx, modeOf[name], addrs)
 }
@@ -74,7 +84,22 @@ func dialShardcache[V any](ctx context.Context, mode redisbackend.Mode, addrs []
 	for i, addr := range addrs {
 		nodes = append(nodes, redisbackend.Node{Name: strconv.Itoa(i), URL: addr})
 	}
-	backend, err := redisbackend.New(ctx, redisbackend.Options{Nodes: nodes, Mode: mode})
+	return open[V](ctx, redisbackend.Options{Nodes: nodes, Mode: mode})
+}
+
+// dialURL waits until writes wait for the replica, or they would be timed without it.
+func dialURL[V any](ctx context.Context, addr string, trust bool) (client[V], error) {
+	c, err := open[V](ctx, redisbackend.Options{URL: addr, TrustFailover: trust})
+	for start := time.Now(); err == nil && !trust && !c.backend.Status().Nodes[0].Service.Warm; time.Sleep(10 * time.Millisecond) {
+		if time.Since(start) > time.Minute {
+			err = errors.Join(errors.New("the replica never caught up"), c.Close())
+		}
+	}
+	return c, err
+}
+
+func open[V any](ctx context.Context, options redisbackend.Options) (c shardcacheClient[V], _ error) {
+	backend, err := redisbackend.New(ctx, options)
 	if err != nil {
 		return c, err
 	}
@@ -113,7 +138,7 @@ func (p peerCodec[V]) decodeReply(text string, err error) (value V, found bool, 
 
 type ringClient[V any] struct {
 	peerCodec[V]
-	ring redis.UniversalClient // or the cluster client
+	ring redis.UniversalClient // or a client of a cluster or of one server
 }
 
 func dialRing[V any](addrs []string, codec peerCodec[V]) client[V] {

@@ -120,7 +120,7 @@ func (b *benchmark) choose(cells *regexp.Regexp, clients []string) {
 	tables, bulk, heap := comparisons, modeClients, peerClients
 	if len(clients) > 0 {
 		tables = []comparison{{region: "redis/chosen", clients: clients, cells: allCells()}}
-		bulk = slices.DeleteFunc(slices.Clone(clients), func(name string) bool { return !isCache(name) })
+		bulk = slices.DeleteFunc(slices.Clone(clients), func(name string) bool { _, listsNodes := modeOf[name]; return !listsNodes })
 		heap = slices.DeleteFunc(slices.Clone(clients), func(name string) bool { return topologyOf[name] != standalone })
 	}
 	for _, t := range tables {

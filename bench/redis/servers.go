@@ -10,7 +10,7 @@ import (
 
 const serverCount = 3
 
-// A topology is a way to reach serverCount servers.
+// A topology is a set of servers, and a way to reach them.
 type topology uint8
 
 const (
@@ -18,6 +18,8 @@ const (
 	relayed             // the standalone servers, each behind a relay
 	proxied             // the standalone servers, behind one twemproxy
 	clustered
+	replicated // one primary with a replica
+	farReplica // the same, with a relay between the two
 )
 
 // servers starts each topology when it is first asked for.
@@ -46,6 +48,8 @@ func (s *servers) start(t topology) ([]string, error) {
 		return s.keep(redisproc.StartFleet(serverCount))
 	case clustered:
 		return s.keep(redisproc.StartCluster(serverCount, serverCount))
+	case replicated, farReplica:
+		return s.startReplicated(t == farReplica)
 	}
 	behind, err := s.addrs(standalone)
 	if err != nil {
@@ -63,6 +67,21 @@ func (s *servers) keep(fleet redisproc.Fleet, err error) ([]string, error) {
 	}
 	s.stops = append(s.stops, fleet.Close)
 	return fleet.Addrs(), nil
+}
+
+func (s *servers) startReplicated(far bool) ([]string, error) {
+	pair, err := redisproc.StartFleet(2, redisproc.PromptSync)
+	addrs, err := s.keep(pair, err)
+	if err != nil {
+		return nil, err
+	}
+	upstream := addrs[:1]
+	if far {
+		if upstream, err = s.startRelays(upstream); err != nil {
+			return nil, err
+		}
+	}
+	return addrs[:1], pair[1].Follow(upstream[0])
 }
 
 func (s *servers) startProxy(behind []string) ([]string, error) {

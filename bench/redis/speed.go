@@ -33,8 +33,11 @@ func (b *benchmark) compareSpeed(ctx context.Context) (err error) {
 			results = append(results, r)
 		}
 		b.progress.Clear()
-		b.report.Put(t.region, "Medians of %d turns of %v, on %d servers.\n%s.\n\n%s",
-			b.rounds, b.turn, serverCount, b.conditions, t.table(results))
+		on := fmt.Sprintf("%d servers", serverCount)
+		if topologyOf[t.clients[0]] == replicated {
+			on = "one primary with a replica"
+		}
+		b.report.Put(t.region, "Medians of %d turns of %v, on %s.\n%s.\n\n%s", b.rounds, b.turn, on, b.conditions, t.table(results))
 		if t.chart != "" {
 			b.report.Draw(t.chart, t.bars(results))
 		}
@@ -46,8 +49,11 @@ func (b *benchmark) measure(ctx context.Context, c cell, clients []string, serve
 	drivers := make([]driver, len(clients))
 	for i, name := range clients {
 		way := topologyOf[name]
-		if c.variant == overRelay {
+		switch c.variant {
+		case overRelay:
 			way = relayed
+		case farAway:
+			way = farReplica
 		}
 		addrs, err := servers.addrs(way)
 		if err != nil {
