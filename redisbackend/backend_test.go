@@ -289,6 +289,7 @@ func TestAnOverflowingBacklogStillRemovesOldValues(t *testing.T) {
 		keys = append(keys, fmt.Sprint("{", i, "}", strings.Repeat("k", 60<<10)))
 	}
 	c.fill(keys[:10], "old")
+	c.fill(someKeys(120), "untouched")
 	for _, link := range c.links {
 		link.Cut()
 	}
@@ -300,36 +301,35 @@ func TestAnOverflowingBacklogStillRemovesOldValues(t *testing.T) {
 	for _, link := range c.links {
 		link.Heal()
 	}
-	eventually(t, "the old values are void", func() bool {
+	eventually(t, "the old values are gone", func() bool {
 		require.Zero(t, c.count(keys[:10], "old"))
 		return !c.Status().Fenced && other.count(keys[:10], "old") == 0
 	})
 	c.awaitCalm()
 	other.awaitCalm()
 	assert.Zero(t, other.count(keys[:10], "old"))
+	other.awaitAll(someKeys(120), "untouched")
 }
 
-// An overflow voids every node's values if the client has no lease at that moment.
-// Really filling the backlog takes long enough for a busy machine to end the lease.
-func TestAnOverflowForOneNodeSparesTheOthers(t *testing.T) {
+func TestAnOverflowCostsOnlyTheKeysThatWereWritten(t *testing.T) {
 	t.Parallel()
 	f := startFleet(t, 3)
-	c := f.connect(redisbackend.Options{})
-	its, others := f.keysOn(0)
+	c, other := f.connect(redisbackend.Options{}), f.connect(redisbackend.Options{})
+	keys := someKeys(120)
+	written, untouched := keys[:40], keys[40:]
 	ended, cancel := context.WithCancel(t.Context())
 	cancel()
 	defer c.FillBacklog()()
-	c.fill(someKeys(120), "old") // which ends under a lease
-	require.ErrorIs(t, c.Delete(ended, its[0]), context.Canceled)
-	assert.Zero(t, c.count(its, "old"))
-
-	c.set(its[1], "new")
-	c.awaitAll(its[1:2], "new")
-	assert.Zero(t, c.count(its, "old"))
-	c.awaitAll(others, "old")
+	c.fill(keys, "old")
+	for _, key := range written {
+		require.ErrorIs(t, c.Delete(ended, key), context.Canceled)
+		assert.Empty(t, c.get(key))
+	}
+	eventually(t, "the old values are gone", func() bool { return other.count(written, "old") == 0 })
+	eventually(t, "the keys are cached again", func() bool { c.fill(written, "new"); return c.count(written, "new") == len(written) })
+	c.awaitAll(untouched, "old")
 }
 
-// It runs alone: a lease that lapsed for want of processor time would rightly cost the other keys.
 func TestACancelledBatchCostsAHealthyFleetNoOtherKey(t *testing.T) {
 	c := startFleet(t, 3).connect(redisbackend.Options{})
 	c.fill(someKeys(120), "warm")

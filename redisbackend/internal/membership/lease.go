@@ -129,7 +129,7 @@ func (m *Machine) settle(now time.Duration) {
 
 func (m *Machine) needsIdentity(now time.Duration) bool {
 	if now < m.leaseEnd {
-		return m.spoiledAll || m.historyIsFull()
+		return m.historyIsFull()
 	}
 	if m.quorumSince == never {
 		return false
@@ -168,5 +168,5 @@ func (m *Machine) startIdentity(now time.Duration) {
 		}
 	}
 	// Nothing can settle under the new identity before this lease ends.
-	m.leaseEnd, m.inTouchSince, m.spoiledAll = now+Lease, now, false
+	m.leaseEnd, m.inTouchSince = now+Lease, now
 }

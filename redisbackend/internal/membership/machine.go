@@ -29,7 +29,6 @@ type Machine struct {
 	quorumSince  time.Duration // without a lease: since when a quorum has answered
 	quorumAt     time.Duration // when one last did
 	outnumbered  bool          // other clients could not start a lease like this one
-	spoiledAll   bool          // the next lease must go to a new identity
 
 	electorates        [][]*peer
 	electoratesVersion uint64
@@ -82,16 +81,11 @@ func (m *Machine) Reconfigure(now time.Duration, placement *Placement, moved ...
 		if p == nil || slices.Contains(moved, name) {
 			p = newPeer(m.view.entry(s), m.view.entry(voteSubject(name)))
 			if old := known[name]; old != nil {
-				p.spoiled, p.rewound = old.spoiled, old.rewound
+				p.rewound = old.rewound
 			}
 		}
 		m.peers = append(m.peers, p)
 		m.byName[name] = p
-	}
-	for name, p := range known {
-		if m.byName[name] == nil && p.holdsSpoiledData() {
-			m.spoiledAll = true
-		}
 	}
 	m.view.version++
 	m.Step(now)

@@ -25,11 +25,8 @@ type health struct {
 	strikes       int
 	struckAt      time.Duration
 
-	spoiled uint64 // the hash of a term under which its data cannot be trusted
-	rewound bool   // its data cannot be trusted under any term so far
+	rewound bool // its data cannot be trusted under its present term
 }
-
-func (p *peer) holdsSpoiledData() bool { return p.rewound || p.spoiled == p.entry.hash }
 
 func (h *health) strike(now time.Duration) {
 	if now-h.struckAt > forgiveAfter {
@@ -65,24 +62,6 @@ func (m *Machine) trouble(now time.Duration, p *peer) time.Duration {
 	return now - max(p.troubledSince, m.awakeSince, m.inTouchSince)
 }
 
-// Spoil ends the term of a node, if it is still the one in [Route.Term], so that
-// none of its values is served again. Until then this client does not use it.
-func (m *Machine) Spoil(now time.Duration, node string, term uint64) {
-	if p := m.byName[node]; p == nil {
-		// The node was removed meanwhile, but other clients may still use it.
-		m.spoiledAll = m.spoiledAll || m.view.entry(nodeSubject(node)).hash == term
-	} else if p.entry.hash == term {
-		p.spoiled = term
-	}
-	m.Step(now)
-}
-
-// SpoilAll is Spoil for every node, whatever its term.
-func (m *Machine) SpoilAll(now time.Duration) {
-	m.spoiledAll = true
-	m.Step(now)
-}
-
 // tendNodes ejects and readmits nodes. It runs under a lease.
 func (m *Machine) tendNodes(now time.Duration) {
 	for _, p := range m.peers {
@@ -102,7 +81,7 @@ func (m *Machine) tendUp(now time.Duration, p *peer) {
 		// It has restarted, or clients disagree on its address. In that case
 		// their marks keep it down.
 		m.eject(now, p)
-	case p.holdsSpoiledData():
+	case p.rewound:
 		m.view.set(now, e, term{nextCounter(e.term.counter, true), e.term.server})
 	case p.refusing() || trouble >= challengeAfter:
 		lost := p.refusing() || trouble >= ejectAfter

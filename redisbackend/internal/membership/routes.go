@@ -28,7 +28,7 @@ type Route struct {
 	Verdict Verdict
 	Node    int    // the owner's index in the placement, or -1
 	Stamp   uint64 // for values, with Serve
-	Term    uint64 // names the owner's term, for [Machine.Spoil]
+	Term    uint64 // names the owner's term
 }
 
 // A NodeState is a node as one client sees it.
@@ -56,7 +56,6 @@ type Routes struct {
 	Clash Clash
 
 	table *table
-	held  bool // the whole view is spoiled
 }
 
 // A table is the part of Routes that changes only with the view.
@@ -117,7 +116,7 @@ func (r *Routes) Route(now time.Duration, key string) Route {
 		route.Verdict = r.Lapsed
 	case owner >= 0 && r.Nodes[owner].Lost:
 		route.Verdict = Unreachable
-	case !settled || r.held || r.Nodes[owner].Suspect || !r.table.grounded:
+	case !settled || r.Nodes[owner].Suspect || !r.table.grounded:
 	case r.table.agreesOn(key, stamp):
 		route.Verdict = Serve
 	case r.Registered:
@@ -162,7 +161,7 @@ func (r *Routes) Confirms(now time.Duration, key string, route Route) bool {
 // Steady reports whether every key can be read or at least written, but for
 // those of suspects.
 func (r *Routes) Steady(now time.Duration) bool {
-	return now < r.LeaseEnd && r.Registered && !r.held &&
+	return now < r.LeaseEnd && r.Registered &&
 		!slices.ContainsFunc(r.Nodes, func(n NodeState) bool { return !n.Settled })
 }
 
@@ -176,7 +175,7 @@ func (r *Routes) Rollout() bool { return len(r.table.active) > 0 }
 
 // SameAs reports whether two snapshots differ in nothing but LeaseEnd.
 func (r *Routes) SameAs(o *Routes) bool {
-	return r.table == o.table && r.Lapsed == o.Lapsed && r.held == o.held && r.Clash == o.Clash &&
+	return r.table == o.table && r.Lapsed == o.Lapsed && r.Clash == o.Clash &&
 		slices.Equal(r.Nodes, o.Nodes)
 }
 
@@ -191,7 +190,7 @@ func (m *Machine) Routes() *Routes {
 		m.routesVersion = version
 		m.tabulate(&r)
 	}
-	r.LeaseEnd, r.held, r.Clash = m.leaseEnd, m.spoiledAll, m.clash
+	r.LeaseEnd, r.Clash = m.leaseEnd, m.clash
 
 	nodes := m.nodeStates[:0]
 	allRefuse, slowestTrip := true, time.Duration(0)
@@ -199,7 +198,7 @@ func (m *Machine) Routes() *Routes {
 		e := p.entry
 		nodes = append(nodes, NodeState{
 			Known: e.term.counter != 0, Up: e.term.up(), Settled: e.settled(),
-			Suspect: m.suspects(now, p) || p.holdsSpoiledData(),
+			Suspect: m.suspects(now, p) || p.rewound,
 			Lost:    p.beyondReach && m.suspects(now, p),
 			Server:  e.term.server, Term: e.hash,
 		})

@@ -236,9 +236,16 @@ func (s *schedule) readdress() {
 	})
 }
 
+// spoil has a client end one node's term, or all terms as a full history does.
 func (s *schedule) spoil() {
 	c := s.client()
-	c.later(0, func() { c.machine.SpoilAll(c.clock()) })
+	c.later(0, func() {
+		if m := c.machine; s.rand.IntN(2) == 0 {
+			m.peers[s.rand.IntN(len(m.peers))].rewound = true
+		} else if c.clock() < m.leaseEnd {
+			m.startIdentity(c.clock())
+		}
+	})
 }
 
 // some returns one server, or a random set of them.

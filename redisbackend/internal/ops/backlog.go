@@ -34,6 +34,8 @@ type backlog struct {
 	keys *xsync.MapOf[wire.Key, pending]
 	size atomic.Int64 // in bytes; while it is zero, calls need not look at keys
 
+	overflow overflow
+
 	inboxMu sync.Mutex
 	inbox   []*leftover
 
@@ -56,13 +58,16 @@ type leftover struct {
 }
 
 func newBacklog(c *Client) *backlog {
-	return &backlog{client: c, wake: make(chan struct{}, 1), keys: xsync.NewMapOf[wire.Key, pending]()}
+	return &backlog{
+		client: c, wake: make(chan struct{}, 1), keys: xsync.NewMapOf[wire.Key, pending](),
+		overflow: overflow{wake: make(chan struct{}, 1)},
+	}
 }
 
-func (l *backlog) empty() bool { return l.size.Load() == 0 }
+func (l *backlog) empty() bool { return l.size.Load() == 0 && l.overflow.empty() }
 
 func (l *backlog) holds(k wire.Key) bool {
-	if l.empty() {
+	if l.size.Load() == 0 {
 		return false
 	}
 	_, held := l.keys.Load(k)
@@ -71,7 +76,7 @@ func (l *backlog) holds(k wire.Key) bool {
 
 // hides reports whether a read must miss.
 func (l *backlog) hides(k wire.Key) bool {
-	return !l.empty() && (l.holds(k) || l.holds(allKeys(k.Prefix)))
+	return !l.empty() && (l.holds(k) || l.holds(allKeys(k.Prefix)) || l.overflow.hides(k))
 }
 
 // hold counts one more leftover for a key, unless it is an unsent one and there

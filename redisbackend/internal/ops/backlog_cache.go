@@ -4,7 +4,6 @@ import (
 	"slices"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
-	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 )
 
 // invalidate takes on a cache's failed write as a delete, until that has removed
@@ -43,37 +42,19 @@ func (l *backlog) shedIfStuck() {
 	}
 }
 
-// shed makes room by voiding all the values of the owner with the most leftovers,
-// or without a lease, when no owner is certain, of the whole fleet.
+// shed makes room by moving the deletes that are not under way to the overflow.
 func (l *backlog) shed(limit int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.drainInboxLocked(); l.size.Load() <= limit || len(l.writes) == 0 {
+	if l.drainInboxLocked(); l.size.Load() <= limit {
 		return
 	}
-	t, now := l.client.Fleet.Snapshot()
-	owners, counts := make([]int, len(l.writes)), make([]int, len(t.Owners))
-	everything := now >= t.LeaseEnd
-	for i, o := range l.writes {
-		if owners[i] = t.Route(now, o.key).Owner; owners[i] >= 0 {
-			counts[owners[i]]++
-		} else {
-			everything = true
+	l.writes = slices.DeleteFunc(l.writes, func(o *leftover) bool {
+		if o.ticket.Valid() {
+			return false
 		}
-	}
-	worst := -1
-	if !everything {
-		worst = slices.Index(counts, slices.Max(counts))
-	}
-	l.client.Topology.(topology.Voider).Void(t, worst)
-	kept := l.writes[:0]
-	for i, o := range l.writes {
-		if everything || owners[i] == worst {
-			l.release(o.key, o.unsent)
-		} else {
-			kept = append(kept, o)
-		}
-	}
-	clear(l.writes[len(kept):])
-	l.writes = kept
+		l.overflow.add(o.key)
+		l.release(o.key, o.unsent)
+		return true
+	})
 }

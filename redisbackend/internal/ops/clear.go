@@ -185,6 +185,20 @@ var errUnsteady = errors.New("not all keys have an owner")
 
 // sweep deletes the prefix's keys from all their owners.
 func (c *Client) sweep(prefix string, job *clearJob) error {
+	return c.onAllOwners(func(links []*link.Link) error {
+		s := &sieve{prefix: prefix, nested: map[string]bool{}}
+		err := c.deleteScanned(links, prefix, func(scanned []string) ([]string, error) {
+			c.clears.progress.Add(1)
+			return s.own(scanned), c.clears.check(job)
+		})
+		job.spared = s.err()
+		return err
+	})
+}
+
+// onAllOwners has remove delete keys over the links to all owners. It fails unless
+// they have stayed the owners throughout.
+func (c *Client) onAllOwners(remove func([]*link.Link) error) error {
 	t, now := c.Fleet.Snapshot()
 	var links []*link.Link
 	for i, o := range t.Owners {
@@ -200,13 +214,9 @@ func (c *Client) sweep(prefix string, job *clearJob) error {
 	if len(links) == 0 || !t.Steady(now) {
 		return errUnsteady
 	}
-	s := &sieve{prefix: prefix, nested: map[string]bool{}}
-	for _, filter := range c.Format.ClearFilters(prefix) {
-		if err := onEveryKey(links, func(l *link.Link) error { return c.deleteMatching(l, filter, s, job) }); err != nil {
-			return err
-		}
+	if err := remove(links); err != nil {
+		return err
 	}
-	job.spared = s.err()
 	for i := range t.Owners {
 		if !c.replicate(c.loop.Context(), &t.Owners[i]) {
 			return t.Owners[i].Node.Wrap(errUnreplicated)
@@ -246,24 +256,36 @@ func onEveryKey(links []*link.Link, scan func(*link.Link) error) error {
 	return err
 }
 
-func (c *Client) deleteMatching(l *link.Link, filter []string, s *sieve, job *clearJob) error {
+// A picker returns the keys to delete from one page of a scan, or ends the scan.
+type picker func(scanned []string) ([]string, error)
+
+func (c *Client) deleteScanned(links []*link.Link, prefix string, pick picker) error {
+	for _, filter := range c.Format.ClearFilters(prefix) {
+		if err := onEveryKey(links, func(l *link.Link) error { return deleteMatching(l, filter, pick) }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func deleteMatching(l *link.Link, filter []string, pick picker) error {
 	for cursor := "0"; ; {
 		reply := &l.Do(l.Command("SCAN", append([]string{cursor, "COUNT", scanCount}, filter...)...))[0]
 		if err := l.Failure(reply); err != nil {
 			return err
 		}
-		if err := c.clears.check(job); err != nil {
+		page, err := reply.AsScanEntry()
+		if err != nil {
 			return err
 		}
-		page, err := reply.AsScanEntry()
-		if own := s.own(page.Elements); len(own) > 0 {
-			err = deleteKeys(l, own)
+		keys, err := pick(page.Elements)
+		if err == nil && len(keys) > 0 {
+			err = deleteKeys(l, keys)
 		}
 		if err != nil || page.Cursor == 0 {
 			return err
 		}
 		cursor = strconv.FormatUint(page.Cursor, 10)
-		c.clears.progress.Add(1)
 	}
 }
 

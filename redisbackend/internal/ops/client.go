@@ -28,8 +28,7 @@ type Semantics uint8
 
 const (
 	// Cache means that values can be loaded again. A key that cannot be read is a
-	// miss. A write that fails removes the old value as soon as it can. The topology
-	// must be a [topology.Voider].
+	// miss. A write that fails removes the old value as soon as it can.
 	Cache Semantics = iota
 
 	// Store means that the servers may hold the only copy. A key that cannot be read
@@ -65,6 +64,7 @@ func New(config Config) *Client {
 	c := &Client{Config: config, loop: config.Fleet.Loop(), clears: clears{next: map[string]*clearJob{}}}
 	c.backlog = newBacklog(c)
 	c.loop.Go(c.backlog.run)
+	c.loop.Go(func() { c.backlog.overflow.run(c) })
 	if c.Semantics == Store {
 		c.startRegistry()
 	}

@@ -41,13 +41,6 @@ type Topology interface {
 	CheckOwner(ctx context.Context, earlier *Table, owner int, l *link.Link) error
 }
 
-// A Voider is a topology that can turn values into misses without reaching their
-// server, by moving on to new stamps. Cache semantics need one.
-type Voider interface {
-	// Void voids what an owner of t holds, or what all do if owner is negative.
-	Void(t *Table, owner int)
-}
-
 // A Leaver is a topology that has something to tell other clients before its own ends.
 type Leaver interface {
 	// Leave is called under the fleet's lock until it is done, for a moment at most.

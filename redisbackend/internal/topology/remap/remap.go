@@ -30,7 +30,7 @@ type Config struct {
 	Quorum     membership.Quorum
 }
 
-// Topology is a [topology.Topology] and a [topology.Voider].
+// Topology is a [topology.Topology] and a [topology.Leaver].
 type Topology struct {
 	fleet   *topology.Fleet
 	config  Config
@@ -175,17 +175,6 @@ func (t *Topology) Table(now time.Duration) (_ *topology.Table, changed bool) {
 
 // Leave implements [topology.Leaver].
 func (t *Topology) Leave(now time.Duration) (done bool) { return t.machine.Resign(now) }
-
-// Void implements [topology.Voider].
-func (t *Topology) Void(table *topology.Table, owner int) {
-	t.fleet.Update(func(now time.Duration) {
-		if owner < 0 {
-			t.machine.SpoilAll(now)
-		} else {
-			t.machine.Spoil(now, table.Owners[owner].Node.Name, table.Owners[owner].Term)
-		}
-	})
-}
 
 // CheckOwner implements [topology.Topology].
 func (t *Topology) CheckOwner(_ context.Context, earlier *topology.Table, owner int, l *link.Link) error {
