@@ -17,7 +17,7 @@ func Inspect(ctx context.Context, d wire.Dialer, config Config, layout topology.
 	}
 	answers := make([]membership.Answer, len(layout.Members))
 	reports := topology.Visit(ctx, d, slices.Concat(layout.Endpoints...), func(ctx context.Context, i int, c *wire.Conn) error {
-		next, err := viewStore{c, viewKey(config.KeyPrefix)}.exchange(ctx, membership.Request{Known: answers[i].Revision}, nil)
+		next, err := newViewStore(c, config.KeyPrefix).exchange(ctx, membership.Request{Known: answers[i].Revision}, nil)
 		if err == nil && !next.Unchanged {
 			answers[i] = next
 		}

@@ -6,10 +6,9 @@ package remap
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
-
-	"github.com/redis/rueidis"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
 	"github.com/shardcache/shardcache/redisbackend/internal/membership"
@@ -34,18 +33,17 @@ type Config struct {
 type Topology struct {
 	fleet   *topology.Fleet
 	config  Config
-	viewKey string
 	builder builder
 
 	// Under the fleet's lock.
 	machine   *membership.Machine
-	probes    map[*link.Node]int // how many each node has had
+	probes    map[*link.Node]*prober
 	lastTable *topology.Table
 }
 
 // New returns the topology for a fleet that is yet to start.
 func New(fleet *topology.Fleet, config Config) *Topology {
-	return &Topology{fleet: fleet, config: config, viewKey: viewKey(config.KeyPrefix), builder: builder{loop: fleet.Loop()}}
+	return &Topology{fleet: fleet, config: config, builder: builder{loop: fleet.Loop()}}
 }
 
 // Prepare implements [topology.Topology]. Clients hear of each other only through
@@ -59,7 +57,7 @@ func (t *Topology) Prepare(list topology.List) (install func(time.Duration) erro
 	if present == nil {
 		return func(now time.Duration) error {
 			proveRoleIfAlone(list)
-			t.machine, t.probes = membership.New(now, placement, t.config.Quorum), map[*link.Node]int{}
+			t.machine, t.probes = membership.New(now, placement, t.config.Quorum), map[*link.Node]*prober{}
 			t.machine.BuildWith(t.builder.lazily)
 			return nil
 		}, nil
@@ -76,7 +74,8 @@ func (t *Topology) Prepare(list topology.List) (install func(time.Duration) erro
 	return func(now time.Duration) error {
 		proveRoleIfAlone(list)
 		t.machine.Reconfigure(now, placement, moved...)
-		clear(t.probes)
+		kept := slices.Concat(list.Servers...)
+		maps.DeleteFunc(t.probes, func(n *link.Node, _ *prober) bool { return !slices.Contains(kept, n) })
 		return nil
 	}, nil
 }
@@ -92,61 +91,11 @@ func proveRoleIfAlone(list topology.List) {
 // Connect implements [topology.Topology]. It opens whichever of the node's two
 // connections is missing.
 func (t *Topology) Connect(ctx context.Context, n *link.Node) error {
-	err := n.OpenControl(ctx, func(ctx context.Context, c *wire.Conn) error { return viewStore{c, t.viewKey}.check(ctx) })
+	err := n.OpenControl(ctx, func(ctx context.Context, c *wire.Conn) error { return newViewStore(c, t.config.KeyPrefix).check(ctx) })
 	if err != nil {
 		return err
 	}
 	return n.OpenLink(ctx)
-}
-
-const (
-	// writableEvery is the number of plain probes per check that a node takes writes.
-	writableEvery = 10
-	// probeTimeout lets a probe sit out a stall that costs no key. On a long link, a new
-	// connection would take up the time that is left until the node's ejection.
-	probeTimeout = 1600 * time.Millisecond
-)
-
-// Probe implements [topology.Topology]. It asks the machine what to send to a node,
-// and tells it the outcome.
-func (t *Topology) Probe(ctx context.Context, n *link.Node, doubted bool) (record func(time.Duration) error) {
-	var request membership.Request
-	var count int
-	t.fleet.Locked(func(now time.Duration) {
-		if ctx.Err() == nil { // under the lock, or the node may have been removed
-			t.probes[n]++
-			request, count = t.machine.Ask(now, n.Name), t.probes[n]
-		}
-	})
-	answer, err := t.exchange(ctx, n, request, doubted, count%writableEvery == 0 || request.Known == "")
-	if err != nil {
-		n.CloseControl()
-	}
-	return func(now time.Duration) error {
-		if err != nil {
-			t.machine.Failed(now, n.Name, wire.NothingListens(err))
-		} else {
-			t.machine.Answered(now, n.Name, answer)
-		}
-		return err
-	}
-}
-
-// exchange succeeds only if the node is fit for data too.
-func (t *Topology) exchange(ctx context.Context, n *link.Node, request membership.Request, checkAll, checkWritable bool) (membership.Answer, error) {
-	if err := t.Connect(ctx, n); err != nil {
-		return membership.Answer{}, err
-	}
-	view := viewStore{n.Control(), t.viewKey}
-	ctx, done := view.Within(ctx, probeTimeout)
-	defer done()
-	var checks []rueidis.Completed
-	if checkAll {
-		checks = view.checks()
-	} else if checkWritable {
-		checks = view.writableCheck()
-	}
-	return view.exchange(ctx, request, checks)
 }
 
 // Join implements [topology.Topology].

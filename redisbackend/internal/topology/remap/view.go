@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"maps"
 	"strconv"
 	"time"
 
@@ -34,10 +35,12 @@ return 0`
 // A viewStore is a node's record of the view, and the connection that leads to it.
 type viewStore struct {
 	*wire.Conn
-	key string
+	prefix, key string // the fleet's, and the view's
 }
 
-func viewKey(fleetPrefix string) string { return fleetPrefix + "view" }
+func newViewStore(c *wire.Conn, fleetPrefix string) viewStore {
+	return viewStore{c, fleetPrefix, fleetPrefix + "view"}
+}
 
 // check tries every command that the backend needs, to no effect.
 func (v viewStore) check(ctx context.Context) error {
@@ -58,17 +61,25 @@ func (v viewStore) checks() []rueidis.Completed {
 }
 
 // writableCheck is a write that changes nothing, which a server refuses once it has
-// become a replica or cannot save.
+// become a replica or cannot save. It also keeps the history from being evicted as unused.
 func (v viewStore) writableCheck() []rueidis.Completed {
-	return []rueidis.Completed{v.Command("PERSIST", v.key)}
+	return []rueidis.Completed{v.Command("PERSIST", historyKey(v.prefix))}
 }
 
 // ask sends checks and commands in one round trip, as a lease has time for few. It
-// returns the replies to the commands, unless any fails.
+// returns the replies to the commands, unless any fails. With checks it also brings
+// the connection's Info on replication up to date.
 func (v viewStore) ask(ctx context.Context, checks []rueidis.Completed, commands ...rueidis.Completed) ([]rueidis.RedisResult, error) {
+	if len(checks) > 0 {
+		checks = append(checks, v.Command("INFO", "replication"))
+	}
 	replies := v.Client.DoMulti(ctx, append(checks, commands...)...)
 	if err := v.Checked(replies[:len(checks)], wire.IsFull); err != nil {
 		return nil, err
+	}
+	if len(checks) > 0 {
+		info, _ := replies[len(checks)-1].ToString() // it has been checked
+		maps.Copy(v.Info, wire.ParseInfo(info))
 	}
 	replies = replies[len(checks):]
 	for _, reply := range replies {

@@ -13,7 +13,7 @@ import (
 // If a test in this file needs another constant, the format needs a new version.
 
 func TestViewKeyIsPinned(t *testing.T) {
-	assert.Equal(t, "sc1:default:view", viewKey(format.FleetPrefix("default")))
+	assert.Equal(t, "sc1:default:view", newViewStore(nil, format.FleetPrefix("default")).key)
 }
 
 // goldenView holds a view with identity 9, in which node "a" is up.
