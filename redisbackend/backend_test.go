@@ -451,7 +451,7 @@ func TestInspectReportsAndWritesNothing(t *testing.T) {
 	view := f.servers[0].Do("GET", "sc1:default:view")
 	reports, states := inspect()
 	assert.Equal(t, []redisbackend.State{up, up, down}, states)
-	assert.Equal(t, int64(100+2), reports[0].Keys+reports[1].Keys)
+	assert.Equal(t, int64(100+2*2), reports[0].Keys+reports[1].Keys, "the entries, and each node's view and history")
 	assert.InDelta(t, 0.5, reports[0].Share, 0.02)
 	assert.Equal(t, int64(50<<20), reports[0].MaxMemory)
 	assert.Equal(t, "allkeys-lru", reports[0].EvictionPolicy)

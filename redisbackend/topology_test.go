@@ -117,17 +117,17 @@ func (b bareFixture) leaveUndecodable(t *testing.T) {
 		load := func(context.Context, string) (int, error) { return 7, nil }
 		_, _, err := numbers.Get(ctx, "bad")
 		assert.ErrorContains(t, err, "does not decode")
-		_, err = numbers.GetOrLoad(ctx, "bad", load)
-		assert.ErrorContains(t, err, "does not decode")
 		got, err := numbers.GetMany(ctx, []string{"good", "bad"})
 		assert.Equal(t, map[string]int{"good": 1}, got)
 		var failed *shardcache.BatchError[string]
 		require.ErrorAs(t, err, &failed)
 		assert.Equal(t, []string{"bad"}, failed.Keys)
 
-		loaded, err := numbers.GetOrLoad(ctx, "list", load)
-		require.NoError(t, err)
-		assert.Equal(t, 7, loaded)
+		for _, key := range []string{"bad", "list"} {
+			loaded, err := numbers.GetOrLoad(ctx, key, load)
+			require.NoError(t, err)
+			assert.Equal(t, 7, loaded)
+		}
 	}
 	assert.Equal(t, "one", b.holder("numbers:bad").Do("GET", "numbers:bad"))
 	assert.Equal(t, "list", list.Do("TYPE", "numbers:list"))
