@@ -12,7 +12,7 @@ import (
 )
 
 // watchFor is how long calls are timed from the start of a fault.
-const watchFor = 3 * time.Second
+const watchFor = 4 * time.Second
 
 type fault struct {
 	name  string
@@ -23,9 +23,9 @@ var faults = []fault{
 	{"none", func(context.Context, *redisproc.Server) error { return nil }},
 	{"kill", func(_ context.Context, s *redisproc.Server) error { s.Kill(); return nil }},
 	{"hang", func(_ context.Context, s *redisproc.Server) error { return s.Pause() }},
-	{"stall of 400 ms", func(_ context.Context, s *redisproc.Server) error {
+	{"stall of 1.5 s", func(_ context.Context, s *redisproc.Server) error {
 		err := s.Pause()
-		time.Sleep(400 * time.Millisecond)
+		time.Sleep(1500 * time.Millisecond)
 		return errors.Join(err, s.Resume())
 	}},
 	{"restart", func(_ context.Context, s *redisproc.Server) error { return s.Restart() }},
