@@ -34,7 +34,7 @@ const (
 	// minRate leaves the clients enough calls to show that they have recovered.
 	minRate      = 0.1
 	longestStorm = 30 * time.Second
-	// recoveryPatience covers the 32 s for which a client may veto a node's return.
+	// recoveryPatience covers the 32 s for which a node may be on probation.
 	recoveryPatience = 75 * time.Second
 	// restPatience covers loads that outlive their callers, and connections that are closing.
 	restPatience = 15 * time.Second

@@ -28,7 +28,7 @@ var callLimits = [callKinds]struct {
 	limit time.Duration
 }{
 	reading:  {"read", 4 * time.Second},
-	writing:  {"write", 4 * time.Second},
+	writing:  {"write", 5 * time.Second}, // it may wait 3.4 s for its node
 	loading:  {"load", 10 * time.Second},
 	updating: {"update", 20 * time.Second}, // over a slow link it may lose to others for as long as the fault lasts
 	managing: {"New, Close, Clear or SetNodes", 10 * time.Second},
