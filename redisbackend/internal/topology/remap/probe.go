@@ -28,6 +28,7 @@ const (
 type prober struct {
 	count   int
 	sentAt  time.Duration // of the latest
+	slow    bool          // the latest was, so the next brings its checks along
 	history history
 }
 
@@ -69,11 +70,12 @@ func (t *Topology) exchange(ctx context.Context, n *link.Node, p *prober, reques
 	var checks []rueidis.Completed
 	if doubted {
 		checks = view.checks()
-	} else if p.count%writableEvery == 0 || request.Known == "" || p.sentAt-lastSentAt >= unwatchedAfter {
+	} else if p.count%writableEvery == 0 || request.Known == "" || p.slow || p.sentAt-lastSentAt >= unwatchedAfter {
 		checks = view.writableCheck()
 	}
 	answer, err := view.exchange(ctx, request, checks)
-	if err == nil && checks == nil && loop.Now()-p.sentAt >= unwatchedAfter {
+	took := loop.Now() - p.sentAt
+	if p.slow = took >= unwatchedAfter/3; err == nil && checks == nil && took >= unwatchedAfter {
 		_, err = view.ask(ctx, view.writableCheck())
 	}
 	if err == nil {
