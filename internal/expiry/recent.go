@@ -46,14 +46,19 @@ func newReading(start time.Time) *reading {
 
 // Recent returns a time that is at most half a millisecond behind Now, for under
 // half the cost. To learn from it whether something has run out, use [Clock.Passed].
-func (c *Clock) Recent() Time {
-	if r := c.latest; r != nil {
-		if since := r.cycles.Load(); cycles()-since < window {
-			return Time(r.time.Load())
-		}
-		return c.renew()
+func (c *Clock) Recent() Time { return c.Start(math.MaxInt64) }
+
+// Start returns the time at which a life of this length begins. That is Recent,
+// unless the life would then end more than 0.05% early.
+func (c *Clock) Start(life time.Duration) Time {
+	r := c.latest
+	if r == nil || life < minRoughLife {
+		return c.Now()
 	}
-	return c.Now()
+	if since := r.cycles.Load(); cycles()-since < window {
+		return Time(r.time.Load())
+	}
+	return c.renew()
 }
 
 func (c *Clock) renew() Time {
@@ -70,15 +75,6 @@ func (c *Clock) renew() Time {
 		r.cycles.Store(before)
 	}
 	return now
-}
-
-// Start returns the time at which a life of this length begins. That is Recent,
-// unless the life would then end more than 0.05% early.
-func (c *Clock) Start(life time.Duration) Time {
-	if life < minRoughLife {
-		return c.Now()
-	}
-	return c.Recent()
 }
 
 // Unread stands for the time in a call that has had no need of it yet. By it
