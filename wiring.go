@@ -22,6 +22,7 @@ import (
 	_ "github.com/shardcache/shardcache/internal/eviction"
 	_ "github.com/shardcache/shardcache/internal/expiry"
 	_ "github.com/shardcache/shardcache/internal/flight"
+	_ "github.com/shardcache/shardcache/internal/prefetch"
 	_ "github.com/shardcache/shardcache/internal/table"
 )
 

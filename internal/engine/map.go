@@ -91,16 +91,19 @@ type shard[K comparable, V any] struct {
 	// mu guards the fields below, and the table as that describes. It is released
 	// only through Map.unlock. Whoever holds one shard's mu only ever tries another's,
 	// but for a transaction, which takes all that it needs in order.
-	mu                     sync.Mutex
-	weight                 int64
-	evictions, expirations uint64
-	balance                balance
-	policy                 eviction.Policy
+	mu        sync.Mutex
+	weight    int64
+	evictions uint64
+	// nextVictim is the policy's guess, on the mutex's line so that it arrives with the lock.
+	nextVictim  uint64
+	balance     balance
+	policy      eviction.Policy
+	expirations uint64
 	// nextExpiry is Map.reclaimAt, for those who do not hold mu.
 	nextExpiry atomic.Int64
 	reserved   reservations[K]
 	index      int // in Map.shards
-	_          [table.CacheLine - 32]byte
+	_          [table.CacheLine - 40]byte
 }
 
 // Init prepares an empty map. One that is dropped without Close is collected like any other value.

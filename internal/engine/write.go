@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache/internal/expiry"
+	"github.com/shardcache/shardcache/internal/prefetch"
 	"github.com/shardcache/shardcache/internal/table"
 )
 
@@ -74,6 +75,8 @@ func (m *Map[K, V]) Set(key K, value *V, ttl time.Duration) error {
 
 func (m *Map[K, V]) setUnderLock(s *shard[K, V], key K, hash uint64, value *V, spec table.EntrySpec, now expiry.Time) error {
 	var removed Removals[K, V]
+	group, slot := s.table.Lines(hash)
+	prefetch.Write(slot, group, s.policy.Line(), prefetch.At(&s.mu))
 	s.lock()
 	overdrawn, err := m.storeLocked(s, key, hash, value, spec, now, &removed)
 	m.unlock(s)
@@ -107,10 +110,15 @@ func (m *Map[K, V]) storeLocked(
 	if s.table.Replace(key, hash, value, spec, &old) {
 		need -= m.dropped(s, removed, &old, m.causeOf(old.Deadline, now, Replaced))
 	} else {
+		if s.nextVictim != 0 {
+			prefetch.Write(s.table.Lines(s.nextVictim))
+			s.policy.Prefetch(hash, s.nextVictim)
+		}
 		need -= m.makeRoomLocked(s, need, now, removed)
 		s.table.Insert(key, hash, value, spec, s.policy.Admit(hash))
 	}
 	s.weight += spec.Weight
+	s.nextVictim = s.policy.Next()
 	return need != 0 && m.room.Add(-need) < 0, nil
 }
 

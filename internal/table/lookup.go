@@ -5,6 +5,7 @@ import (
 	"math"
 
 	"github.com/shardcache/shardcache/internal/expiry"
+	"github.com/shardcache/shardcache/internal/prefetch"
 )
 
 // idleGrains limits how often hits write to an entry under an idle TTL: its
@@ -25,6 +26,13 @@ type place struct {
 // table the cache misses for tags and slot overlap.
 func (t *Table[K, V]) prefetch(s *segment, g uint, hash uint64) {
 	t.layout.slot(s.slots, g*groupSlots+favouriteOf(hash)).state()
+}
+
+// Lines returns what adding or removing an entry most likely writes. It needs no lock.
+func (t *Table[K, V]) Lines(hash uint64) (group, slot prefetch.Line) {
+	s := t.segment(hash)
+	g := s.home(hash)
+	return prefetch.At(&s.groups[g]), prefetch.At(t.layout.slot(s.slots, g*groupSlots+favouriteOf(hash)))
 }
 
 // locate finds a key, expired or not, with no lock.

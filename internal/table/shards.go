@@ -27,7 +27,11 @@ func (ss *Shards[K, V]) Add(t *Table[K, V]) {
 
 // Route returns the number of a key's table, and its hash.
 func (ss *Shards[K, V]) Route(key K) (index int, hash uint64) {
-	hash = ss.Hasher.Hash(key)
+	if ss.Hasher.kind == integerKeys {
+		hash = ss.Hasher.integer(key)
+	} else {
+		hash = ss.Hasher.Hash(key)
+	}
 	if index = ShardOf(hash, len(ss.tables)); ss.Place != nil {
 		index = ss.Place(key, index)
 	}

@@ -27,6 +27,7 @@ var (
 		{"internal/engine", "internal/flight", "internal/keylock"},
 		{"internal/table"},
 		{"internal/counter", "internal/eviction", "internal/expiry"},
+		{"internal/prefetch"},
 	}
 	backendStack = stack{
 		{"redisbackend"},

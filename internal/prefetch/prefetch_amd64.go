@@ -1,0 +1,6 @@
+//go:build gc && !purego
+
+package prefetch
+
+//go:noescape
+func write(lines []Line)
