@@ -36,7 +36,9 @@ func (m *Machine) challenge(now time.Duration, e *entry, wait time.Duration) (un
 	}
 	e.challengedAt, e.challengeSeenAt = min(e.challengedAt, now), now
 	return !m.marked(vouchFor(e)) && m.carries(func(p *peer) ballot {
-		return p.ballot(p.answeredAsOf >= e.challengedAt+wait+vouchTrips*p.trip)
+		// A mark that has run out since the record was read may have been renewed.
+		return p.ballot(p.record != nil && p.answeredAsOf >= e.challengedAt+wait+vouchTrips*p.trip &&
+			markLeft(p.answeredAsOf, p, vouchFor(e)) <= 0)
 	})
 }
 

@@ -215,6 +215,27 @@ func TestTheArbiterIsReplaced(t *testing.T) {
 	}
 }
 
+func TestTwoNodesOutliveAHangOfTheSecond(t *testing.T) {
+	w, a, b := steadyWorld(t, 1, "ab", LiveMajority)
+	w.servers[1].pausedUntil = time.Hour
+	w.run(3 * time.Second)
+	assert.True(t, a.servesAll() && b.servesAll())
+}
+
+// The challenger's records grow old while its lease lasts, and the marks in them run out.
+func TestAChallengerThatIsCutOffDoesNotOutwaitAVouch(t *testing.T) {
+	for seed := range uint64(200) {
+		w, a, b := steadyWorld(t, seed, "abc", LiveMajority)
+		before := b.stamps()
+		a.links[0].refusedUntil = time.Hour
+		b.links[1].lag, b.links[2].lag = 20*ms, 20*ms
+		w.run(w.between(time.Second, 2*time.Second))
+		a.links[1].cutUntil, a.links[2].cutUntil = w.now+time.Second, w.now+time.Second
+		w.run(2 * time.Second)
+		require.Equal(t, before, b.stamps(), "seed %d", seed)
+	}
+}
+
 func TestTheOnlyNodeIsNeverEjected(t *testing.T) {
 	w, a, _ := steadyWorld(t, 1, "a", LiveMajority)
 	before := a.stamps()
