@@ -40,8 +40,8 @@ type Backend struct {
 var _ store.Store = (*Backend)(nil)
 
 // New connects to a fleet. A node that is down does not stop it; one that
-// rejects the credentials, the certificate or a command does. The context
-// bounds only this call.
+// rejects the credentials, the certificate or a command does. Under Remap, so
+// does one that running clients know by another name. The context bounds only this call.
 //
 // Under Remap, joining a fleet in use takes a few round trips. With a fleet or a
 // node list that is new, it takes about 0.6 s. With a URL it takes a few round trips,

@@ -308,6 +308,9 @@ func (c *Client) giveUp(w *write, start int64, err error) error {
 	if w.fate == applied && w.barrier.pending() {
 		w.cause = errUnreplicated
 	}
+	if w.fate == rejected { // whatever else is wrong with the node
+		return wire.Unavailable(w.node.Wrap(w.cause).Error())
+	}
 	t, now := c.Fleet.Snapshot()
 	return t.Explain(now, w.key, w.node, w.cause)
 }
