@@ -17,6 +17,7 @@ import (
 
 	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/released"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/store"
 	"github.com/shardcache/shardcache/store/storetest"
@@ -69,6 +70,7 @@ func TestTwoVersionsOfAValueEachLoadAKeyOnce(t *testing.T) {
 	t.Parallel()
 	stores := map[string]store.Store{
 		"memory": storetest.NewMemory(),
+		"url":    redistest.Steady(connect(t, redisbackend.Options{URL: redistest.StartMany(t, 1)[0].URL()}).Backend),
 		"remap":  redistest.Steady(startFleet(t, 2).connect(redisbackend.Options{}).Backend),
 	}
 	for name, remote := range stores {
@@ -206,4 +208,68 @@ func TestAKeptShapeDoesNotSurviveARolloutThatMovedItsKey(t *testing.T) {
 	current.load("after", keys...)
 	assert.Zero(t, old.count(moved, "before"))
 	old.awaitAll(unmoved, "before")
+}
+
+func TestReleasedClientsSeeNothingStaleBesideTwoShapes(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 1)
+	first, err := released.Build(t).Start(t.Context(), "test", []string{f.servers[0].Addr()})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, first.Close()) }()
+	c := f.connect(redisbackend.Options{Nodes: []redisbackend.Node{{Name: "0", URL: f.servers[0].Addr()}}})
+	codec, err := store.DefaultCodec[string]()
+	require.NoError(t, err)
+	same, other := c.shaped(store.Shape(codec)), c.shaped(2)
+	firstGets := func(key string) string {
+		value, err := first.Get(key)
+		require.NoError(t, err)
+		return value
+	}
+
+	// With one shape, each reads what the other has stored.
+	eventually(t, "a released load is read", func() bool {
+		_, err := first.GetOrLoad("theirs", "v")
+		return assert.NoError(t, err) && same.get("theirs") == "v"
+	})
+	same.load("v", "ours")
+	same.claim("ours")
+	eventually(t, "a value under a claim is read", func() bool { return firstGets("ours") == "v" })
+
+	// A value that is loaded or set has its shape and the key's version in it.
+	random, version, hits := rand.New(rand.NewPCG(1, 2)), 0, 0
+	for range 600 {
+		switch value := func(shape string) string { return fmt.Sprint(shape, version) }; random.IntN(8) {
+		case 0:
+			version++
+			eventually(t, "a released Set succeeds", func() bool { return first.Set("k", value("same")) == nil })
+		case 1:
+			version++
+			eventually(t, "a released Delete succeeds", func() bool { return first.Delete("k") == nil })
+		case 2:
+			version++
+			other.set("k", value("other"))
+		case 3:
+			got, err := first.GetOrLoad("k", value("same"))
+			require.NoError(t, err)
+			require.Equal(t, value("same"), got)
+		case 4, 5:
+			same.load(value("same"), "k")
+		default:
+			other.load(value("other"), "k")
+		}
+		theirs, ours, others := firstGets("k"), same.get("k"), other.get("k")
+		require.Subset(t, []string{"", fmt.Sprint("same", version)}, []string{theirs, ours})
+		require.Contains(t, []string{"", fmt.Sprint("other", version)}, others)
+		if ours != "" && others != "" {
+			hits++
+		}
+	}
+	assert.Greater(t, hits, 50, "the key seldom held both shapes")
+
+	// A released Delete also ends a claim that lies beside another shape.
+	same.load("old", "claimed")
+	token := other.claim("claimed")
+	eventually(t, "a released Delete succeeds", func() bool { return first.Delete("claimed") == nil })
+	other.complete(token, "late", "claimed")
+	assert.Empty(t, same.get("claimed")+other.get("claimed"))
 }

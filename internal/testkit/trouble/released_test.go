@@ -3,11 +3,6 @@ package trouble
 import (
 	"context"
 	"errors"
-	"io"
-	"net/rpc"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"testing"
 	"time"
 
@@ -16,66 +11,27 @@ import (
 
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
 	"github.com/shardcache/shardcache/internal/testkit/redistest/relay"
+	"github.com/shardcache/shardcache/internal/testkit/released"
 )
 
-// firstRelease is the commit whose clients must be able to share a fleet with these.
-const firstRelease = "cabd756"
-
-// buildRelease returns the path of testdata/released, built against the first release.
-func buildRelease(t *testing.T) string {
-	dir := t.TempDir()
-	archive := filepath.Join(dir, "source.tar")
-	if out, err := exec.CommandContext(t.Context(), "git", "-C", "../../..", "archive", "-o", archive, firstRelease).CombinedOutput(); err != nil {
-		t.Skipf("the source of commit %s is not in this checkout's history: %v: %s", firstRelease, err, out)
-	}
-	require.NoError(t, os.CopyFS(filepath.Join(dir, "released"), os.DirFS("testdata/released")))
-	for _, words := range [][]string{{"tar", "-xf", archive}, {"go", "build", "-o", "client", "./released"}} {
-		command := exec.CommandContext(t.Context(), words[0], words[1:]...)
-		command.Dir, command.Env = dir, append(os.Environ(), "GOWORK=off")
-		out, err := command.CombinedOutput()
-		require.NoError(t, err, "%s", out)
-	}
-	return filepath.Join(dir, "client")
-}
-
 // A releasedClient fills no key, as its loader is in another process.
-type releasedClient struct {
-	calls   *rpc.Client
-	process *exec.Cmd
-}
-
-func startReleased(ctx context.Context, program string, addrs []string) (Client, error) {
-	process := exec.CommandContext(ctx, program, addrs...)
-	process.Stderr = os.Stderr
-	in, inErr := process.StdinPipe()
-	out, outErr := process.StdoutPipe()
-	if err := errors.Join(inErr, outErr, process.Start()); err != nil {
-		return nil, err
-	}
-	c := releasedClient{rpc.NewClient(struct {
-		io.Reader
-		io.WriteCloser
-	}{out, in}), process}
-	return c, c.calls.Call("Cache.Get", "is it ready", new(string))
-}
+type releasedClient struct{ *released.Client }
 
 func (c releasedClient) GetOrLoad(_ context.Context, key string, load func() string) (value string, err error) {
-	if err = c.calls.Call("Cache.Get", key, &value); err == nil && value == "" {
+	if value, err = c.Get(key); err == nil && value == "" {
 		value = load()
 	}
 	return value, err
 }
 
 func (c releasedClient) Set(_ context.Context, key, value string) error {
-	return c.calls.Call("Cache.Set", [2]string{key, value}, new(bool))
+	return c.Client.Set(key, value)
 }
-
-func (c releasedClient) Close() error { return errors.Join(c.calls.Close(), c.process.Wait()) }
 
 func TestReleasedClientsShareAFleet(t *testing.T) {
 	redistest.Require(t)
 	t.Parallel()
-	program := buildRelease(t)
+	program := released.Build(t)
 	// Of four clients, the first two are of the release.
 	for name, cause := range map[string]func(context.Context, *stage) error{
 		"nothing fails": func(context.Context, *stage) error { return nil },
@@ -106,7 +62,8 @@ func TestReleasedClientsShareAFleet(t *testing.T) {
 			setup.Keys, setup.During = 30, 6*time.Second
 			setup.Subject.Connect = func(ctx context.Context, addrs []string) (Client, error) {
 				if connected++; connected <= 2 {
-					return startReleased(ctx, program, addrs)
+					c, err := program.Start(ctx, "trouble", addrs)
+					return releasedClient{c}, err
 				}
 				return Remap.Connect(ctx, addrs)
 			}

@@ -1,5 +1,5 @@
-// This program is built inside the source of a release. It connects to the servers
-// that its arguments name, and serves a cache by net/rpc on its standard streams.
+// This program is built inside the source of a release. Its arguments are the name of
+// a cache and the addresses of servers. It serves that cache by net/rpc on its standard streams.
 package main
 
 import (
@@ -29,16 +29,23 @@ func (c Cache) Set(entry [2]string, _ *bool) error {
 	return c.cache.Set(context.Background(), entry[0], entry[1])
 }
 
+func (c Cache) GetOrLoad(entry [2]string, value *string) (err error) {
+	*value, err = c.cache.GetOrLoad(context.Background(), entry[0], func(context.Context, string) (string, error) { return entry[1], nil })
+	return err
+}
+
+func (c Cache) Delete(key string, _ *bool) error { return c.cache.Delete(context.Background(), key) }
+
 func main() {
 	options := redisbackend.Options{Logger: slog.New(slog.DiscardHandler)}
-	for i, addr := range os.Args[1:] {
+	for i, addr := range os.Args[2:] {
 		options.Nodes = append(options.Nodes, redisbackend.Node{Name: strconv.Itoa(i), URL: addr})
 	}
 	backend, err := redisbackend.New(context.Background(), options)
 	if err != nil {
 		log.Fatal(err)
 	}
-	cache, err := shardcache.New(shardcache.Options[string, string]{Remote: backend, Name: "trouble", TTL: time.Hour})
+	cache, err := shardcache.New(shardcache.Options[string, string]{Remote: backend, Name: os.Args[1], TTL: time.Hour})
 	if err != nil {
 		log.Fatal(err)
 	}
