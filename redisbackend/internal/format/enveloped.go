@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
-	"slices"
 	"strings"
 	"time"
 
@@ -107,8 +106,8 @@ func (*Enveloped) Encode(c *Cache, e Entry) (*link.Buffer, int64) {
 	case c.Ages || c.GraceMillis > 0:
 		h.kind, h.life, h.tail = timedValue, e.Millis, c.GraceMillis
 	}
-	b := link.BorrowBuffer()
-	b.Bytes = append(h.appendTo(slices.Grow(b.Bytes, fullHeaderSize+len(e.Value))), e.Value...)
+	b := link.BorrowBuffer(fullHeaderSize + len(e.Value))
+	b.Bytes = append(h.appendTo(b.Bytes), e.Value...)
 	c.ValueSize.note(len(b.Bytes))
 	return b, e.Millis + h.tail
 }

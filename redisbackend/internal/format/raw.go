@@ -99,7 +99,7 @@ func (*Raw) Encode(c *Cache, e Entry) (*link.Buffer, int64) {
 	if e.NotFound {
 		return nil, e.Millis
 	}
-	b := link.BorrowBuffer()
+	b := link.BorrowBuffer(len(e.Value))
 	b.Bytes = append(b.Bytes, e.Value...)
 	c.ValueSize.note(len(e.Value))
 	return b, e.Millis

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"encoding/binary"
 	"strconv"
 	"sync"
@@ -9,24 +10,6 @@ import (
 
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
-
-// A Buffer is memory to borrow.
-type Buffer struct{ Bytes []byte }
-
-// maxPooledBytes keeps rare large values from staying in memory.
-const maxPooledBytes = 1 << 20
-
-var buffers = sync.Pool{New: func() any { return new(Buffer) }}
-
-// BorrowBuffer returns an empty buffer.
-func BorrowBuffer() *Buffer { return buffers.Get().(*Buffer) }
-
-// Release gives the buffer back.
-func (b *Buffer) Release() {
-	if b.Bytes = b.Bytes[:0]; cap(b.Bytes) <= maxPooledBytes {
-		buffers.Put(b)
-	}
-}
 
 // A Batch is the memory in which one request is put into words. The strings that it
 // returns are valid until the request has been answered.
@@ -90,8 +73,10 @@ func (b *Batch) since(start int, text []byte) string {
 func (b *Batch) Add(command rueidis.Completed) { b.commands = append(b.commands, command) }
 
 // Send sends the commands that were added, once.
-func (b *Batch) Send() []rueidis.RedisResult {
-	replies := b.Do(b.commands...)
+func (b *Batch) Send() []rueidis.RedisResult { return b.send(context.Background()) }
+
+func (b *Batch) send(ctx context.Context) []rueidis.RedisResult {
+	replies := b.do(ctx, b.commands)
 	if replies[len(replies)-1].NonRedisError() != nil {
 		b.inUse, b.commands = true, nil
 	}

@@ -50,6 +50,7 @@ type Link struct {
 
 	busy        atomic.Int32 // requests in flight
 	fastestTrip atomic.Int64 // in nanoseconds, since the latest resize
+	pipelined   atomic.Bool  // requests have overlapped, so the client has goroutines of its own
 	broken      atomic.Bool
 	flowing     atomic.Bool
 	watchdog    watchdog
@@ -83,9 +84,20 @@ func (l *Link) Flowing() bool { return l.flowing.Load() }
 
 // Do sends commands, and waits until they are answered or the link is closed.
 func (l *Link) Do(commands ...rueidis.Completed) []rueidis.RedisResult {
-	l.busy.Add(1)
+	return l.do(context.Background(), commands)
+}
+
+// do takes a context that must have no deadline, at which the client would hang up.
+func (l *Link) do(ctx context.Context, commands []rueidis.Completed) []rueidis.RedisResult {
+	if l.busy.Add(1) > 1 && !l.pipelined.Load() {
+		l.pipelined.Store(true)
+	}
+	defer l.busy.Add(-1)
 	start := time.Now()
-	replies := l.Client.DoMulti(context.Background(), commands...)
+	replies := l.Client.DoMulti(ctx, commands...)
+	if ctx.Err() != nil { // which says nothing about the server
+		return replies
+	}
 	trip := int64(time.Since(start))
 	if trip < l.fastestTrip.Load() {
 		l.fastestTrip.Store(trip)
@@ -100,7 +112,6 @@ func (l *Link) Do(commands ...rueidis.Completed) []rueidis.RedisResult {
 			l.Node.doubt()
 		}
 	}
-	l.busy.Add(-1)
 	return replies
 }
 

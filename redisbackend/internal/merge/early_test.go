@@ -1,9 +1,13 @@
 package merge_test
 
 import (
+	"context"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/merge"
 )
@@ -22,5 +26,68 @@ func TestFewCallersGoEarlyAndACrowdMerges(t *testing.T) {
 			sent(1)
 		}
 		assert.Equal(t, [][]int{{1}, {2}, {3, 4}}, sent(1, 2, 3, 4))
+	})
+}
+
+func TestAFullBatchDoesNotWaitForTheWindow(t *testing.T) {
+	inBubble(t, merge.Limits{Items: 2, Bytes: 1 << 30, Waiting: 100, Early: 3}, 1, func(t *testing.T, d *doubler) {
+		const large = 1 << 20
+		d.add(large, large, large, large, large, large)
+		assert.Equal(t, [][]int{{large}, {large, large}}, d.sent)
+	})
+}
+
+// hang is a try that gets no answer.
+func hang(ctx context.Context, _ []int) ([]int, bool) {
+	<-ctx.Done()
+	return nil, false
+}
+
+func (d *doubler) addAndSend(ctx context.Context, item int, try func(context.Context, []int) ([]int, bool)) (int, error) {
+	ticket, err := d.AddAndSend(ctx, item, item, try)
+	require.NoError(d.t, err)
+	return ticket.Wait(ctx)
+}
+
+func TestACallerSendsItsOwnItemWhileTheWindowHasRoom(t *testing.T) {
+	inBubble(t, roomy, 1, func(t *testing.T, d *doubler) {
+		var behind []merge.Ticket[int, int]
+		triple := func(_ context.Context, items []int) ([]int, bool) {
+			behind = d.add(2, 3)
+			return []int{3 * items[0]}, true
+		}
+		result, err := d.addAndSend(t.Context(), 1, triple)
+		require.NoError(t, err)
+		assert.Equal(t, 3, result)
+
+		synctest.Wait()
+		result, err = d.addAndSend(t.Context(), 4, triple)
+		require.NoError(t, err)
+		assert.Equal(t, []int{4, 6, 8}, append(d.results(behind), result))
+		assert.Equal(t, [][]int{{2, 3}, {4}}, d.sent)
+	})
+}
+
+func TestASenderTakesOverWhatACallerGivesUp(t *testing.T) {
+	inBubble(t, roomy, 1, func(t *testing.T, d *doubler) {
+		result, err := d.addAndSend(t.Context(), 1, func(context.Context, []int) ([]int, bool) { return nil, false })
+		require.NoError(t, err)
+		assert.Equal(t, 2, result)
+		synctest.Wait()
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		_, err = d.addAndSend(ctx, 2, hang)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		d.results(d.add(3, 4))
+		assert.Equal(t, [][]int{{1}, {2}, {3, 4}}, d.sent, "what was given up keeps its place in the window")
+	})
+}
+
+func TestExpireCallsBackACallerThatSends(t *testing.T) {
+	inBubble(t, roomy, 1, func(t *testing.T, d *doubler) {
+		time.AfterFunc(time.Minute, func() { d.Expire(1, errTest) })
+		_, err := d.addAndSend(t.Context(), 1, hang)
+		assert.ErrorIs(t, err, errTest)
 	})
 }

@@ -1,7 +1,7 @@
 // Package merge turns concurrent calls into few requests. Whatever arrives while
 // the allowed requests are in flight goes out together as the next one, so a
 // lone call waits for no timer and a crowd shares a round trip. While callers are
-// too few to merge, a small batch goes out sooner.
+// too few to merge, a small batch goes out sooner, and a caller may send its own.
 package merge
 
 import (
@@ -63,6 +63,8 @@ type batch[T, R any] struct {
 	calls int // of Add and AddAll; one that fills several batches counts in its first
 	age   int // in calls of Expire
 	sent  bool
+	// interrupt, unless it is nil, calls back the caller that is sending the batch.
+	interrupt context.CancelFunc
 
 	done  chan struct{}
 	ended atomic.Bool // done is closed or about to be; a cheaper way to ask
@@ -90,11 +92,48 @@ type Ticket[T, R any] struct {
 func (q *Queue[T, R]) Add(ctx context.Context, item T, bytes int) (Ticket[T, R], error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	return q.addOneLocked(ctx, item, bytes)
+}
+
+func (q *Queue[T, R]) addOneLocked(ctx context.Context, item T, bytes int) (Ticket[T, R], error) {
 	t, err := q.addLocked(ctx, item, bytes)
 	if err == nil {
 		q.noteCallLocked(t.batch)
 	}
 	return t, err
+}
+
+// AddAndSend is Add, but while callers are few it spares them the two switches to a
+// sender and back, and calls try instead. Try is the queue's send, except that it must
+// give up when its context ends, as that does when the batch expires. If try gives
+// up, for that or any other reason, the queue's own send takes over.
+func (q *Queue[T, R]) AddAndSend(ctx context.Context, item T, bytes int, try func(context.Context, []T) (_ []R, done bool)) (Ticket[T, R], error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.closed != nil || len(q.waiting) > 0 || !q.goesEarlyLocked(bytes) || q.active >= q.window+q.limits.Early {
+		return q.addOneLocked(ctx, item, bytes)
+	}
+	b := q.newBatchLocked(item, bytes)
+	ctx, b.interrupt = context.WithCancel(ctx)
+	defer b.interrupt()
+	q.noteCallLocked(b)
+	q.launchLocked(b)
+	q.active++
+	q.senders.Add(1)
+	defer q.senders.Done()
+
+	q.mu.Unlock()
+	results, done := try(ctx, b.items)
+	q.mu.Lock()
+
+	if done {
+		q.finishLocked(b, results)
+		q.active--
+		q.wakeSenderLocked()
+	} else {
+		q.senders.Go(func() { q.run(b) })
+	}
+	return Ticket[T, R]{batch: b}, nil
 }
 
 // AddAll is Add for n items that should travel together. Place is given the
@@ -125,10 +164,18 @@ func (q *Queue[T, R]) noteCallLocked(b *batch[T, R]) {
 // allowanceLocked returns the number of batches that may be in flight with
 // the oldest of those that wait.
 func (q *Queue[T, R]) allowanceLocked() int {
-	if q.company < crowd && q.waiting[0].bytes <= smallBatch {
+	switch b := q.waiting[0]; {
+	case q.goesEarlyLocked(b.bytes):
 		return q.window + q.limits.Early
+	case len(b.items) == q.limits.Items:
+		// It has nothing to wait for, and the server can work on it while the last reply is read.
+		return q.window + min(1, q.limits.Early)
 	}
 	return q.window
+}
+
+func (q *Queue[T, R]) goesEarlyLocked(bytes int) bool {
+	return q.company < crowd && bytes <= smallBatch
 }
 
 func (q *Queue[T, R]) addLocked(ctx context.Context, item T, bytes int) (Ticket[T, R], error) {
@@ -141,7 +188,10 @@ func (q *Queue[T, R]) addLocked(ctx context.Context, item T, bytes int) (Ticket[
 			}
 		}
 		if n < q.limits.Waiting {
-			return Ticket[T, R]{batch: q.startBatchLocked(item, bytes)}, nil
+			b := q.newBatchLocked(item, bytes)
+			q.waiting = append(q.waiting, b)
+			q.wakeSenderLocked()
+			return Ticket[T, R]{batch: b}, nil
 		}
 		oldest := Ticket[T, R]{batch: q.waiting[0]}
 		q.mu.Unlock()
@@ -154,34 +204,35 @@ func (q *Queue[T, R]) addLocked(ctx context.Context, item T, bytes int) (Ticket[
 	return Ticket[T, R]{}, q.closed
 }
 
-func (q *Queue[T, R]) startBatchLocked(item T, bytes int) *batch[T, R] {
+func (q *Queue[T, R]) newBatchLocked(item T, bytes int) *batch[T, R] {
 	b := &batch[T, R]{bytes: bytes, done: make(chan struct{})}
 	if n := len(q.spare); n > 0 {
 		b.items, q.spare = q.spare[n-1], q.spare[:n-1]
 	}
 	b.items = append(b.items, item)
-	q.waiting = append(q.waiting, b)
-	q.wakeSenderLocked()
 	return b
 }
 
 // wakeSenderLocked finds a sender for a waiting batch, if the window has room.
 func (q *Queue[T, R]) wakeSenderLocked() {
-	if q.active < q.allowanceLocked() {
+	if len(q.waiting) > 0 && q.active < q.allowanceLocked() {
 		if q.active++; q.idle > 0 {
 			q.idle--
 			q.work.Signal()
 		} else {
-			q.senders.Go(q.run)
+			q.senders.Go(func() { q.run(nil) })
 		}
 	}
 }
 
-// run stays on when there is no work, as a new goroutine would have to grow its
-// stack all over again.
-func (q *Queue[T, R]) run() {
+// run is a sender, which may start with a batch that is in flight. It stays on when
+// there is no work, as a new goroutine would have to grow its stack all over again.
+func (q *Queue[T, R]) run(first *batch[T, R]) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if first != nil {
+		q.sendLocked(first)
+	}
 	for q.closed == nil {
 		if q.merged || q.company >= crowd && len(q.inFlight) > 0 {
 			// Callers come in bursts, as one reply wakes many. Let the rest arrive.
@@ -202,27 +253,38 @@ func (q *Queue[T, R]) run() {
 		}
 		b := q.waiting[0]
 		q.waiting = slices.Delete(q.waiting, 0, 1)
-		q.inFlight = append(q.inFlight, b)
-		b.sent = true
+		q.launchLocked(b)
+		q.sendLocked(b)
+	}
+}
+
+func (q *Queue[T, R]) launchLocked(b *batch[T, R]) {
+	q.inFlight = append(q.inFlight, b)
+	b.sent = true
+}
+
+// sendLocked lets go of the lock while the batch is in flight.
+func (q *Queue[T, R]) sendLocked(b *batch[T, R]) {
+	q.mu.Unlock()
+	results := q.send(b.items)
+	q.mu.Lock()
+	q.finishLocked(b, results)
+}
+
+func (q *Queue[T, R]) finishLocked(b *batch[T, R], results []R) {
+	i := slices.Index(q.inFlight, b)
+	q.inFlight = slices.Delete(q.inFlight, i, i+1)
+	q.calls -= b.calls
+	q.merged = len(b.items) > 1
+	if clear(b.items); len(q.spare) < maxSpare {
+		q.spare = append(q.spare, b.items[:0])
+	}
+	if b.items = nil; !b.ended.Load() {
+		b.results = results
+		b.ended.Store(true)
 		q.mu.Unlock()
-
-		results := q.send(b.items)
-
+		close(b.done) // the callers should not wake to find the lock held
 		q.mu.Lock()
-		i := slices.Index(q.inFlight, b)
-		q.inFlight = slices.Delete(q.inFlight, i, i+1)
-		q.calls -= b.calls
-		q.merged = len(b.items) > 1
-		if clear(b.items); len(q.spare) < maxSpare {
-			q.spare = append(q.spare, b.items[:0])
-		}
-		if b.items = nil; !b.ended.Load() {
-			b.results = results
-			b.ended.Store(true)
-			q.mu.Unlock()
-			close(b.done) // the callers should not wake to find the lock held
-			q.mu.Lock()
-		}
 	}
 }
 
@@ -230,9 +292,8 @@ func (q *Queue[T, R]) run() {
 func (q *Queue[T, R]) SetWindow(window int) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	if q.window = window; len(q.waiting) > 0 {
-		q.wakeSenderLocked()
-	}
+	q.window = window
+	q.wakeSenderLocked()
 }
 
 // Amend changes an item if it has not been sent, and reports whether it did. The
@@ -301,6 +362,9 @@ func (b *batch[T, R]) failLocked(err error) {
 		b.err = err
 		b.ended.Store(true)
 		close(b.done)
+		if b.interrupt != nil {
+			b.interrupt()
+		}
 	}
 }
 

@@ -3,6 +3,7 @@ package ops
 import (
 	"context"
 	"errors"
+	"sync"
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/format"
@@ -66,11 +67,14 @@ func (ns *namespace) Get(ctx context.Context, key string) ([]byte, bool, error) 
 // GetMany implements [store.Namespace].
 func (ns *namespace) GetMany(ctx context.Context, keys []string, values [][]byte) error {
 	var open []int
+	var opening sync.Mutex
 	err := ns.readMany(ctx, ns.valueQuery(), keys, func(i int, found store.Found, _ error) {
 		if found.State == store.Present {
 			values[i] = found.Value
 		} else if found.State == store.Unreachable && ns.client.Semantics == Store {
+			opening.Lock()
 			open = append(open, i)
+			opening.Unlock()
 		}
 	})
 	if err != nil || len(open) == 0 {
@@ -105,7 +109,7 @@ func (ns *namespace) readOne(ctx context.Context, q query, key string, found *st
 		return err
 	}
 	for k := ns.key(key); r.owner >= 0; q.timed = true {
-		r.ticket, _ = q.queueOn(r.link).Add(ctx, k, k.Size()+ns.cache.ValueSize.Get()) // without a ticket it misses
+		r.ticket, _ = r.link.ReadOne(ctx, k, k.Size()+ns.cache.ValueSize.Get(), q.timed) // without a ticket it misses
 		_ = ns.await(ctx, t, &q, key, &r, found)
 	}
 	if found.State == store.Present {
@@ -115,45 +119,44 @@ func (ns *namespace) readOne(ctx context.Context, q query, key string, found *st
 }
 
 // readMany delivers what it finds under each key, and why that is unreachable if a
-// request has told.
+// request has told. Calls of deliver may run at the same time.
 func (ns *namespace) readMany(ctx context.Context, q query, keys []string, deliver func(i int, found store.Found, cause error)) error {
-	scratch := borrowScratch()
-	defer scratch.release()
-	slice := ns.client.slice(batchSlice)
-	for start := 0; start < len(keys); start += slice {
-		keys := keys[start:min(start+slice, len(keys))]
-		reads := resize(&scratch.reads, len(keys))
-		t, err := ns.client.planReads(ctx, func(t *topology.Table, now time.Duration) (renewing bool) {
-			for i, key := range keys {
-				renewing = ns.plan(t, now, &q, key, &reads[i]) || renewing
-			}
-			return renewing
-		})
-		if err != nil {
-			return err
+	inSlices(len(keys), ns.client.slice(batchSlice), func(first, end int, scratch *scratch) {
+		ns.readSlice(ctx, q, keys[first:end], scratch, func(i int, found store.Found, cause error) { deliver(first+i, found, cause) })
+	})
+	return ns.client.loop.Err(ctx)
+}
+
+func (ns *namespace) readSlice(ctx context.Context, q query, keys []string, scratch *scratch, deliver func(i int, found store.Found, cause error)) {
+	reads := resize(&scratch.reads, len(keys))
+	t, err := ns.client.planReads(ctx, func(t *topology.Table, now time.Duration) (renewing bool) {
+		for i, key := range keys {
+			renewing = ns.plan(t, now, &q, key, &reads[i]) || renewing
 		}
+		return renewing
+	})
+	if err != nil {
+		return
+	}
+	for i := range reads {
+		if reads[i].owner < 0 {
+			deliver(i, store.Found{}, nil)
+		}
+	}
+	for again := true; again; q.timed = true {
+		ns.sendReads(ctx, t, &q, keys, scratch)
+		again = false
 		for i := range reads {
-			if reads[i].owner < 0 {
-				deliver(start+i, store.Found{}, nil)
-			}
-		}
-		pass := q
-		for again := true; again; pass.timed = true {
-			ns.sendReads(ctx, t, &pass, keys, scratch)
-			again = false
-			for i := range reads {
-				if r := &reads[i]; r.owner >= 0 {
-					var found store.Found
-					if cause := ns.await(ctx, t, &pass, keys[i], r, &found); r.owner < 0 {
-						deliver(start+i, found, cause)
-					} else {
-						again = true
-					}
+			if r := &reads[i]; r.owner >= 0 {
+				var found store.Found
+				if cause := ns.await(ctx, t, &q, keys[i], r, &found); r.owner < 0 {
+					deliver(i, found, cause)
+				} else {
+					again = true
 				}
 			}
 		}
 	}
-	return ns.client.loop.Err(ctx)
 }
 
 // planReads runs plan on the table that it then returns. It waits a moment for a

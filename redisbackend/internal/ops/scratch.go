@@ -3,12 +3,41 @@ package ops
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
 )
 
 // batchSlice is the number of keys that a batch call has under way at once.
 const batchSlice = 4096
+
+// lanes is the number of goroutines that share a large batch. While one waits for the
+// servers, the others route their keys or decode their replies.
+const lanes = 4
+
+// inSlices calls do for parts of the range from 0 to n, which at any time cover no
+// more than limit between them.
+func inSlices(n, limit int, do func(first, end int, scratch *scratch)) {
+	size := limit / lanes
+	var taken atomic.Int64
+	lane := func() {
+		scratch := borrowScratch()
+		defer scratch.release()
+		for {
+			first := int(taken.Add(int64(size))) - size
+			if first >= n {
+				return
+			}
+			do(first, min(first+size, n), scratch)
+		}
+	}
+	var others sync.WaitGroup
+	for range min(lanes-1, (n-1)/size) {
+		others.Go(lane)
+	}
+	lane()
+	others.Wait()
+}
 
 // A scratch is the working memory of a batch call.
 type scratch struct {

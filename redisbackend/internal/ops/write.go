@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/format"
@@ -88,24 +89,25 @@ func (ns *namespace) writeMany(ctx context.Context, n int, nth func(i int) write
 		return c.loop.Err(ctx)
 	}
 	var failed []store.Failure
-	scratch := borrowScratch()
-	defer scratch.release()
-	for first := 0; first < n; first += batchSlice {
-		writes, start := resize(&scratch.writes, min(n-first, batchSlice)), c.loop.Ticks()
+	var failing sync.Mutex
+	inSlices(n, batchSlice, func(first, end int, scratch *scratch) {
+		writes, start := resize(&scratch.writes, end-first), c.loop.Ticks()
 		for i := range writes {
 			writes[i] = nth(first + i)
 		}
 		if err := ns.writeAll(ctx, start, writes); err != nil {
+			failing.Lock()
 			for i := range writes {
 				if writes[i].fate != confirmed {
 					failed = append(failed, store.Failure{Index: first + i, Err: c.giveUp(&writes[i], start, err)})
 				}
 			}
+			failing.Unlock()
 		}
 		for i := range writes {
 			c.Tracker.Changed(writes[i].key)
 		}
-	}
+	})
 	switch len(failed) {
 	case 0:
 		return nil
@@ -172,8 +174,7 @@ func (ns *namespace) send(ctx context.Context, writes []write) {
 	t, now := c.Fleet.Snapshot()
 	if len(writes) == 1 {
 		if w := &writes[0]; !c.backlog.holds(w.key) && w.plan(t, now) {
-			change := ns.changeFor(w, t)
-			w.ticket, w.cause = w.link.Writes.Add(ctx, change, change.Size())
+			w.ticket, w.cause = w.link.WriteOne(ctx, ns.changeFor(w, t))
 		}
 		return
 	}

@@ -12,6 +12,7 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"github.com/cespare/xxhash/v2"
 	"github.com/redis/rueidis"
@@ -116,6 +117,11 @@ func (c *meteredConn) Write(p []byte) (int, error) {
 		c.progress.Add(uint64(n))
 	}
 	return n, err
+}
+
+// WriteString lets the client send a large value without copying it through its buffer.
+func (c *meteredConn) WriteString(s string) (int, error) {
+	return c.Write(unsafe.Slice(unsafe.StringData(s), len(s)))
 }
 
 // Dial connects, logs in, and asks the server who it is. Unless hear is nil, the
