@@ -99,8 +99,8 @@ func transfersKeepTheirSum(t *testing.T, c *shardcache.Cache[string, user]) {
 				assert.NoError(t, c.Update(t.Context(), []string{from, to}, func(tx *userTx) error {
 					payer, _ := tx.Get(from)
 					payee, _ := tx.Get(to)
-					tx.Set(from, user{payer.Name + "x", payer.Age - i})
-					tx.Set(to, user{payee.Name, payee.Age + i})
+					tx.Set(from, user{Name: payer.Name + "x", Age: payer.Age - i})
+					tx.Set(to, user{Name: payee.Name, Age: payee.Age + i})
 					return nil
 				}))
 				if sum, _ := audit(); i%8 == 0 {

@@ -95,14 +95,16 @@ type Group struct {
 	clock    *expiry.Clock
 	timeout  time.Duration
 	timedOut error
-	janitor  *expiry.Janitor
-	closed   atomic.Pointer[error]
-	stripes  [stripes]stripe
+	// simulated says that the group was made in a synctest bubble.
+	simulated bool
+	janitor   *expiry.Janitor
+	closed    atomic.Pointer[error]
+	stripes   [stripes]stripe
 }
 
 // NewGroup returns a group whose flights end with timedOut after timeout.
 func NewGroup(clock *expiry.Clock, timeout time.Duration, timedOut error) *Group {
-	g := &Group{clock: clock, timeout: timeout, timedOut: timedOut}
+	g := &Group{clock: clock, timeout: timeout, timedOut: timedOut, simulated: expiry.Simulated(time.Now())}
 	g.janitor = expiry.NewJanitor(*clock, resolution, func() bool {
 		now := g.clock.Now()
 		g.endEach(timedOut, func(s *stripe) *Flight {
@@ -136,9 +138,11 @@ func (g *Group) Start(values context.Context, f *Flight, owner Owner) {
 // timeLocked starts the timeout of a flight that is on no list. It returns the
 // deadline for the group's timer.
 func (f *Flight) timeLocked() expiry.Time {
-	g, now := f.group, time.Now()
-	f.timedFrom.Store(int64(g.clock.At(now)))
-	if expiry.Simulated(now) {
+	g := f.group
+	now := g.clock.Now()
+	f.timedFrom.Store(int64(now))
+	// A bubble's time lies before the start of a clock that was made outside it.
+	if g.simulated || now < 0 {
 		f.stripe.others.push(f)
 		f.timer = time.AfterFunc(g.timeout, func() { f.End(g.timedOut) })
 		return expiry.Never

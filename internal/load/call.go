@@ -288,11 +288,11 @@ func isClosed(ch <-chan struct{}) bool {
 
 // takeOutcome reads the job of a load that has ended.
 func (r *Request[K, V]) takeOutcome() {
-	switch cause := r.job.Load.Cause(); cause { //nolint:errorlint // never wrapped
-	case nil:
+	switch cause := r.job.Load.Cause(); {
+	case cause == nil:
 		job := r.job.get()
 		r.Value, r.Err, r.Uncoordinated = job.Value, job.Err, r.Uncoordinated || job.Uncoordinated
-	case errAbandoned:
+	case errors.Is(cause, errAbandoned):
 	default:
 		r.Err = cause
 	}

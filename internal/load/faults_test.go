@@ -110,9 +110,12 @@ func askFor(c *intCache, wait time.Duration, next func(int) int) (loader func(co
 	}
 }
 
-func assertPromptCycle(t *testing.T, start time.Time, err error, cycle string) {
+func assertPromptCycle(t *testing.T, start time.Time, err error, steps ...string) {
 	t.Helper()
-	assert.ErrorContains(t, err, "cycle: "+cycle)
+	assert.ErrorIs(t, err, shardcache.ErrLoadCycle)
+	for _, step := range steps { // any of the loaders may be the one that closes the cycle
+		assert.ErrorContains(t, err, step)
+	}
 	assert.Less(t, time.Since(start), 5*time.Second)
 }
 
@@ -123,12 +126,12 @@ func TestALoadNeverWaitsForItself(t *testing.T) {
 		assertPromptCycle(t, start, err, "1 -> 1")
 
 		_, err = c.GetOrLoad(t.Context(), 0, askFor(c, 0, func(key int) int { return (key + 1) % 3 }))
-		assertPromptCycle(t, start, err, "2 -> 0 -> 1 -> 2")
+		assertPromptCycle(t, start, err, "0 -> 1", "1 -> 2", "2 -> 0")
 
 		other := askFor(c, time.Second, func(key int) int { return 1 - key })
 		first, second := begin(t.Context(), c, 0, other), begin(t.Context(), c, 1, other)
-		assertPromptCycle(t, start, (<-first).Err, "")
-		assertPromptCycle(t, start, (<-second).Err, "")
+		assertPromptCycle(t, start, (<-first).Err)
+		assertPromptCycle(t, start, (<-second).Err)
 
 		_, err = c.GetOrLoadMany(t.Context(), []int{4, 5}, func(ctx context.Context, _ []int) (map[int]int, error) {
 			return c.GetOrLoadMany(ctx, []int{5, 6}, new(database).LoadMany)
@@ -142,7 +145,7 @@ func TestALoadNeverWaitsForItself(t *testing.T) {
 				return c.GetOrLoad(ctx, 7, new(database).Load)
 			})
 		})
-		assertPromptCycle(t, start, err, "ann -> 7 -> ann")
+		assertPromptCycle(t, start, err, "7 -> ann", "ann -> 7")
 	})
 }
 
@@ -157,7 +160,7 @@ func TestACycleThroughTwoProcessesEndsPromptly(t *testing.T) {
 				answers = append(answers, begin(t.Context(), c, key, askFor(c, time.Second, func(key int) int { return 1 - key })))
 			}
 			for _, done := range answers {
-				assertPromptCycle(t, start, (<-done).Err, "")
+				assertPromptCycle(t, start, (<-done).Err)
 			}
 		})
 	}

@@ -79,7 +79,8 @@ type Group[K comparable, V any] struct {
 
 	refreshing, abandoned atomic.Int32
 
-	running, loads, loadTime                     *xsync.Counter
+	// started counts the calls of loaders that are running or have returned.
+	started, loads, loadTime                     *xsync.Counter
 	refreshes, failures, cancelled, staleAnswers atomic.Uint64
 	refreshFailures                              Faults
 }
@@ -94,7 +95,7 @@ func NewGroup[K comparable, V any](config Config, entries *engine.Map[K, V], coo
 		flights: flight.NewGroup(entries.Clock(), config.Timeout,
 			fmt.Errorf("shardcache: the loader took longer than LoadTimeout (%v): %w", config.Timeout, context.DeadlineExceeded)),
 		calls:    sync.Pool{New: func() any { return new(Call[K, V]) }},
-		running:  xsync.NewCounter(),
+		started:  xsync.NewCounter(),
 		loads:    xsync.NewCounter(),
 		loadTime: xsync.NewCounter(),
 	}
@@ -127,14 +128,16 @@ type Stats struct {
 
 // Stats reads the group's counters.
 func (g *Group[K, V]) Stats() Stats {
+	// In this order, a call that comes and goes meanwhile is never taken for a running one.
+	started, loads := g.started.Value(), g.loads.Value()
 	return Stats{
-		Loads:        uint64(g.loads.Value()),
+		Loads:        uint64(loads),
 		Refreshes:    g.refreshes.Load(),
 		Failures:     g.failures.Load(),
 		Cancelled:    g.cancelled.Load(),
 		StaleAnswers: g.staleAnswers.Load(),
 		Time:         time.Duration(g.loadTime.Value()),
-		Running:      int(max(g.running.Value(), 0)),
+		Running:      int(max(started-loads, 0)),
 		Waiting:      g.limiter.waiting(),
 	}
 }

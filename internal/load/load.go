@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -29,13 +30,14 @@ type Load[K comparable, V any] struct {
 	// failure is the loader's error, unless that is ErrNotFound.
 	failure error
 	first   [1]Job[K, V]
+	// launched says that no more jobs are added.
+	launched atomic.Bool
 
 	mu sync.Mutex
 	// waiters counts the requests that have joined and not left.
 	waiters int32
-	// launched says that no more jobs are added, and abandoned that the load counts
-	// towards maxAbandoned.
-	launched, abandoned bool
+	// abandoned says that the load counts towards maxAbandoned.
+	abandoned bool
 }
 
 // A Job is a load's work on one key. One that is still pending at the end was left
@@ -79,9 +81,7 @@ func (l *Load[K, V]) add(key K, paced bool) JobRef[K, V] {
 }
 
 func (l *Load[K, V]) launch() {
-	l.mu.Lock()
-	l.launched = true
-	l.mu.Unlock()
+	l.launched.Store(true)
 	l.limiter.enter(&l.task)
 	go func() {
 		growStack(0)
@@ -111,7 +111,7 @@ func (l *Load[K, V]) leave() {
 	l.waiters--
 	cancel := false
 	if l.waiters == 0 && !l.Refreshing && !l.Ended() {
-		cancel = !l.launched || l.limiter.queued(&l.task) || l.setAbandonedLocked(true) > maxAbandoned
+		cancel = !l.launched.Load() || l.limiter.queued(&l.task) || l.setAbandonedLocked(true) > maxAbandoned
 	}
 	l.mu.Unlock()
 	if cancel {
@@ -136,7 +136,6 @@ func (l *Load[K, V]) Ending(cause error) {
 	g := l.group
 	l.mu.Lock()
 	l.setAbandonedLocked(false)
-	launched := l.launched
 	l.mu.Unlock()
 	if l.Refreshing {
 		g.refreshing.Add(-1)
@@ -150,7 +149,7 @@ func (l *Load[K, V]) Ending(cause error) {
 	case g.entries.Err() != nil:
 		return
 	}
-	if g.backoff != nil && launched {
+	if g.backoff != nil && l.launched.Load() {
 		l.pace(cause != nil)
 	}
 	if cause == nil {
@@ -215,13 +214,19 @@ func (l *Load[K, V]) callLoader() {
 	if l.claim.Decided() != nil {
 		start = g.entries.Clock().Now()
 	}
-	g.running.Inc()
-	defer g.running.Dec()
+	g.started.Inc()
+	returned := false
+	defer func() {
+		if !returned {
+			g.started.Dec()
+		}
+	}()
 	if l.loader.Many != nil {
 		l.callMany(keys)
 	} else {
 		l.callOne(&l.Jobs[0])
 	}
+	returned = true
 	g.loads.Inc()
 	g.loadTime.Add(int64(g.entries.Clock().Now() - start))
 	if l.Refreshing {

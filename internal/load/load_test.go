@@ -115,6 +115,7 @@ func TestPanicAndGoexitReleaseTheKey(t *testing.T) {
 		}
 		assert.Equal(t, answer(1, nil), getOrLoad(t, c, 1, new(database)))
 		assert.Less(t, time.Since(start), 100*time.Millisecond)
+		assert.Zero(t, c.Stats().LoadsRunning)
 	})
 }
 

@@ -104,7 +104,7 @@ func TestCopiesAnswerWhileRedisIsDown(t *testing.T) {
 				require.Equal(t, 50, cached(t, c, 1))
 				require.Equal(t, answer(50, nil), getOrLoad(t, c, 1, new(database)))
 			}
-			servers[0].Restart()
+			require.NoError(t, servers[0].Restart())
 			assert.Eventually(t, func() bool { return c.Stats().Entries == 0 }, time.Minute, 50*time.Millisecond)
 		})
 	}

@@ -288,7 +288,7 @@ func TestCachesOnOneBackend(t *testing.T) {
 			Age         int
 		}
 		wider := newRemoteCache(t, shardcache.Options[string, widerUser]{Remote: backend, Name: "users", TTL: time.Hour})
-		require.NoError(t, users.SetMany(t.Context(), map[string]user{"set": {"ann", 1}, "deleted": {"ann", 1}}))
+		require.NoError(t, users.SetMany(t.Context(), map[string]user{"set": {Name: "ann", Age: 1}, "deleted": {Name: "ann", Age: 1}}))
 		assert.Empty(t, valuesOf(t, wider, "set", "deleted"))
 		require.NoError(t, wider.Set(t.Context(), "set", widerUser{Age: 2}))
 		require.NoError(t, wider.Delete(t.Context(), "deleted"))
