@@ -148,6 +148,20 @@ func TestClusterTakesASeedThatLeadsToAnyOfItsServers(t *testing.T) {
 	assert.Less(t, balancer.Connections(), 10, "a seed is not dialled again and again")
 }
 
+func TestClusterOutlivesADataConnectionThatFailsAfterTheSlotsHaveCome(t *testing.T) {
+	t.Parallel()
+	server := redistest.StartCluster(t, 1, 1)[0]
+	front := redistest.StartGateway(t, server.Addr())
+	_, port, _ := net.SplitHostPort(front.Addr())
+	server.Do("CONFIG", "SET", "cluster-announce-port", port)
+	broken := redistest.StartRelay(t, server.Addr())
+	broken.Cut()
+	front.MoveTo(server.Addr(), broken.Addr())
+	c := connect(t, oneAddress(redisbackend.Cluster, front.Addr()))
+	front.MoveTo(server.Addr())
+	c.set("k", "v")
+}
+
 func TestClusterEndsLocalCopiesWhenTheirServerStopsServing(t *testing.T) {
 	t.Parallel()
 	for _, config := range []string{"cluster-allow-reads-when-down no", "cluster-require-full-coverage no"} {

@@ -70,12 +70,13 @@ func (t *Cluster) Probe(ctx context.Context, n *link.Node, doubted bool) (record
 	if err == nil && t.carriesData(n, ranges) {
 		err = n.OpenLink(ctx)
 	}
+	control := n.Control() // on which the slots came, if any did
 	if !answered(err) {
 		n.CloseControl()
 	}
 	return func(now time.Duration) error {
 		if s := t.servers[n]; len(ranges) > 0 {
-			s.vetted = n.Control().Server
+			s.vetted = control.Server
 			if foreign := t.vet(ranges); foreign != nil {
 				err, ranges, s.vetted = foreign, nil, 0
 			}
