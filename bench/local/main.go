@@ -59,8 +59,13 @@ type runner struct {
 	stderr   io.Writer
 	progress *term.Progress
 	handoffs []float64 // one for each timed turn of the suite
-	matched  bool      // some suite had rows to run
+	// alsoAlone gives the first cache further turns with one goroutine.
+	alsoAlone bool
+	matched   bool // some suite had rows to run
 }
+
+// huge is the size of the largest caches. Filling them takes most of a run.
+func (r *runner) huge() int { return 3 * r.entries }
 
 // suite takes the number of rounds that holds unless -rounds is given.
 func suite(name, summary string, rounds int, run func(*runner) error) command.Suite[*runner] {
@@ -83,11 +88,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	program := command.NewProgram("local", suites, stdout, stderr)
 	r, flags := &runner{report: program.Report, stderr: stderr, progress: term.NewProgress(stderr)}, program.Flags
 	caches := flags.String("caches", strings.Join(contender.Default, ","),
-		"`list` of caches; ratios compare the first with the others\nalso known: "+contender.Layered+", "+contender.LRU)
+		"`list` of caches; ratios compare the first with the others\nalso known: "+contender.OtterStats+", "+contender.Layered+", "+contender.LRU)
 	cells := flags.String("cells", "", "run only rows whose name matches this `regexp`, such as 'read/string/16k/ttl' or 'oltp'")
 	flags.IntVar(&r.rounds, "rounds", 0, "turns for each cache in each row (default 1 to 5, by suite)")
-	flags.DurationVar(&r.turn, "duration", 60*time.Millisecond, "length of a timed turn")
-	flags.IntVar(&r.entries, "entries", workload.Large, "usual size of a cache in the suites that fill one; some rows take ten times this")
+	flags.DurationVar(&r.turn, "duration", 30*time.Millisecond, "length of a timed turn")
+	flags.IntVar(&r.entries, "entries", workload.Large, "usual size of a cache in the suites that fill one; some rows take three times this")
 	flags.StringVar(&r.traces, "traces", "", "`folder` of traces with one key a line, plain or gzipped")
 	profilePath := flags.String("cpuprofile", "", "write a CPU profile to this `file`; timed samples have the tag cache=NAME")
 	if err := program.Parse(args, "cells", "caches"); err != nil {
@@ -129,7 +134,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 }
 
 func chooseCaches(list string) ([]string, error) {
-	known := append(slices.Clone(contender.Default), contender.Layered, contender.LRU)
+	known := append(slices.Clone(contender.Default), contender.OtterStats, contender.Layered, contender.LRU)
 	var chosen []string
 	for _, name := range command.Split(list) {
 		i := slices.IndexFunc(known, func(k string) bool { return strings.EqualFold(k, name) })

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -17,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache/bench/internal/contender"
+	"github.com/shardcache/shardcache/bench/internal/workload"
 )
 
 func output(t *testing.T, args ...string) string {
@@ -58,6 +60,30 @@ func TestLeadsMeansAndLosses(t *testing.T) {
 func TestHandoffsLeaveOutFailedSamples(t *testing.T) {
 	assert.Empty(t, describeHandoffs([]float64{math.NaN()}))
 	assert.Regexp(t, "median of 30 ns .* 20 to 90", describeHandoffs([]float64{90, math.NaN(), 20, 30}))
+}
+
+func TestTurnsAreComparedAtTheSameDistance(t *testing.T) {
+	at := func(before, after float64, requests int64) turn {
+		return turn{workload.Result{Requests: requests, Elapsed: time.Second}, distanceOf(before, after)}
+	}
+	out := distanceTable([]string{"us", "them"}, []measuredCell{{
+		Cell: workload.Cell{Mix: workload.Read},
+		turns: [][]turn{
+			{at(40, 45, 80), at(200, 180, 30), at(40, 200, 1), at(math.NaN(), 40, 1)},
+			{at(200, 200, 60), at(40, 40, 20)},
+		},
+		alone: []turn{at(40, 40, 40)},
+	}}).String()
+	assert.Equal(t, []float64{1, 4, 2}, figures(t, out, "near, read"))
+	assert.Equal(t, []float64{1, 0.5, 0.75}, figures(t, out, "far, worst cell"))
+	assert.Zero(t, figures(t, out, "far, write")[0])
+}
+
+func TestLoadingHitsNeverReachTheLoader(t *testing.T) {
+	out := output(t, "-suites=loading", "-cells=^hit/uint64/16k/ttl/(refresh|tier)$")
+	for _, row := range []string{"hit/uint64/16k/ttl/refresh", "hit/uint64/16k/ttl/tier"} {
+		assert.Positive(t, slices.Min(figures(t, out, row)), row)
+	}
 }
 
 func TestThroughputSuites(t *testing.T) {
@@ -130,7 +156,7 @@ func TestTheDocsHaveARegionForASuite(t *testing.T) {
 	output(t, "-suites=memory,hits", "-entries=1234", "-docs", docs)
 	page, err := os.ReadFile(filepath.Join(docs, "README.md"))
 	require.NoError(t, err)
-	assert.Contains(t, string(page), "after 12,340 more keys")
+	assert.Contains(t, string(page), "after 3,702 more keys")
 	assert.FileExists(t, filepath.Join(docs, "charts", "memory.svg"))
 	assert.NoFileExists(t, filepath.Join(docs, "charts", "hit-ratio.svg"), "there were no traces")
 	assert.ErrorContains(t, run(t.Context(), []string{"-docs", docs, "-cells=read"}, io.Discard, io.Discard), "-cells")

@@ -61,7 +61,7 @@ func memorySuite(r *runner) error {
 			return float64(heapsize.Live()-baseline) / float64(c.Len())
 		}}
 	}
-	bytes, err := r.runProbes(after("fresh", r.entries), after("after "+term.Count(10*r.entries)+" more keys", 11*r.entries))
+	bytes, err := r.runProbes(after("fresh", r.entries), after("after "+term.Count(r.huge())+" more keys", r.entries+r.huge()))
 	if err != nil {
 		return err
 	}
@@ -91,7 +91,7 @@ func pauseSuite(r *runner) error {
 		// Fills are slow, so one peer that grows and one that allocates at the start stand for the rest.
 		r.caches = []string{contender.Shardcache, contender.Otter, contender.Phuslu}
 	}
-	n := 10 * r.entries
+	n := r.huge()
 	pauses, err := r.runProbes(
 		probe{"collector on", n, func(c *contender.Cache[uint64, uint64], _ int64) float64 {
 			return slowestSet(c, n).Seconds() * 1000

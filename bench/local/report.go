@@ -84,7 +84,7 @@ func (g grid) leadTable(corner, format string, s sense, shown int, means bool) *
 	add := func(label string, figures, leads []float64) {
 		table.Add(slices.Concat([]string{label},
 			mapped(figures[:shown], func(v float64) string { return figure(format, v) }),
-			mapped(leads, func(v float64) string { return boldIf(v < 0.995, figure("%.2f", v)) }))...)
+			mapped(leads, formatLead))...)
 	}
 	for i, row := range g.rows {
 		add(row.Label, row.Values, leads.rows[i].Values)
@@ -102,6 +102,8 @@ func (g grid) againstOtter(corner string) *mdtable.Table {
 
 // withOtter is for suites that need calls which the other peers lack.
 var withOtter = []string{contender.Shardcache, contender.Otter}
+
+func formatLead(lead float64) string { return boldIf(lead < 0.995, figure("%.2f", lead)) }
 
 func boldIf(bold bool, text string) string {
 	if bold {

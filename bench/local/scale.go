@@ -37,7 +37,7 @@ var scaleSteps = []step[uint64, uint64]{
 }
 
 func scaleSuite(r *runner) error {
-	sizes := []int{r.entries / 100, r.entries, 10 * r.entries}
+	sizes := []int{r.entries / 100, r.entries, r.huge()}
 	rowsOf := map[string]grid{}
 	for i, n := range sizes {
 		suffix := "/" + workload.Size(n)

@@ -15,10 +15,13 @@ import (
 )
 
 func matrixSuite(r *runner) error {
-	speeds, err := r.compareThroughput("matrix", workload.Matrix())
+	r.alsoAlone = true
+	cells, err := r.compareThroughput("matrix", workload.Matrix())
 	if err != nil {
 		return err
 	}
+	r.report.Put("matrix/distance", "%s", distanceTable(r.caches, cells))
+	speeds := speedsOf(r.caches, cells)
 	bars := chart.Bars{
 		Title: "Throughput, in millions of requests a second",
 		Subtitle: fmt.Sprintf("Geometric means over key types, key counts and TTLs. Zipf 0.99, %d goroutines. Longer is better.",
@@ -46,62 +49,77 @@ func shapesSuite(r *runner) error {
 }
 
 func extremesSuite(r *runner) error {
-	_, err := r.compareThroughput("extremes", workload.Extremes(10*r.entries))
+	_, err := r.compareThroughput("extremes", workload.Extremes(r.huge()))
 	return err
 }
 
-// compareThroughput reports on some cells, and returns the speeds.
-func (r *runner) compareThroughput(suite string, cells []workload.Cell) (grid, error) {
-	speeds, hits, err := r.measureThroughput(cells, r.caches)
-	if err != nil {
-		return grid{}, err
+// compareThroughput reports on some cells.
+func (r *runner) compareThroughput(suite string, cells []workload.Cell) ([]measuredCell, error) {
+	if slices.Equal(r.caches, contender.Default) {
+		r.caches = slices.Insert(slices.Clone(r.caches), slices.Index(r.caches, contender.Otter)+1, contender.OtterStats)
 	}
+	measured, err := r.measureThroughput(cells, r.caches)
+	if err != nil {
+		return nil, err
+	}
+	speeds := speedsOf(r.caches, measured)
+	hits := mediansOf(r.caches, measured, func(t turn) float64 { return t.HitRatio() * 100 })
 	r.put(suite+"/speed", speeds.leadTable("Workload", "%.1f", speed, 1, true), "Millions of requests a second. %s", r.turns())
 	hits.rows = slices.DeleteFunc(hits.rows, func(row chart.Group) bool {
 		return !slices.ContainsFunc(row.Values, func(percent float64) bool { return percent < 99.5 })
 	})
 	r.report.Put(suite+"/hits", "%s", hits.table("Hits in `"+suite+"`", "%.1f%%", speed))
-	return speeds, nil
+	return measured, nil
 }
 
 func callsSuite(r *runner) error {
-	speeds, _, err := r.measureThroughput(workload.Calls(), []string{contender.Layered, contender.Shardcache})
+	cells, err := r.measureThroughput(workload.Calls(), []string{contender.Layered, contender.Shardcache})
 	if err != nil {
 		return err
 	}
-	costs := grid{caches: []string{"Cache.Get", "Local.Get"}}
-	for _, row := range speeds.rows {
-		costs.add(row.Label, mapped(row.Values, func(millions float64) float64 { return 1000 / millions }))
-	}
+	costs := mediansOf([]string{"Cache.Get", "Local.Get"}, cells, func(t turn) float64 { return 1e9 / t.PerSecond() })
 	r.put("calls", costs.leadTable("Workload", "%.1f", cost, 2, true), "Nanoseconds of wall time a hit. %s", r.turns())
 	return nil
 }
 
-// measureThroughput returns millions of requests a second, and hits in percent.
-func (r *runner) measureThroughput(cells []workload.Cell, caches []string) (speeds, hits grid, err error) {
-	if cells, err = selected(r, cells); err != nil {
-		return speeds, hits, err
+// A measuredCell holds the turns of one workload.
+type measuredCell struct {
+	workload.Cell
+	turns [][]turn // by cache
+	alone []turn   // of the first cache with one goroutine, if runner.alsoAlone is set
+}
+
+func mediansOf(caches []string, cells []measuredCell, figure func(turn) float64) grid {
+	medians := grid{caches: caches}
+	for _, c := range cells {
+		medians.add(c.String(), mapped(c.turns, func(turns []turn) float64 { return rounds.MedianOf(turns, figure) }))
 	}
-	speeds.caches, hits.caches = caches, caches
+	return medians
+}
+
+// speedsOf returns millions of requests a second.
+func speedsOf(caches []string, cells []measuredCell) grid {
+	return mediansOf(caches, cells, func(t turn) float64 { return t.PerSecond() / 1e6 })
+}
+
+func (r *runner) measureThroughput(cells []workload.Cell, caches []string) ([]measuredCell, error) {
+	cells, err := selected(r, cells)
+	if err != nil {
+		return nil, err
+	}
+	measured := make([]measuredCell, len(cells))
 	for i, cell := range cells {
 		r.step(i, len(cells), cell)
-		samples, err := r.takeTurns(cell, caches)
-		if err != nil {
-			return speeds, hits, err
+		if measured[i], err = r.takeTurns(cell, caches); err != nil {
+			return nil, err
 		}
-		speeds.add(cell.String(), mapped(samples, func(turns []workload.Result) float64 {
-			return rounds.MedianOf(turns, workload.Result.PerSecond) / 1e6
-		}))
-		hits.add(cell.String(), mapped(samples, func(turns []workload.Result) float64 {
-			return rounds.MedianOf(turns, workload.Result.HitRatio) * 100
-		}))
 	}
-	return speeds, hits, nil
+	return measured, nil
 }
 
 // takeTurns keeps all caches warm side by side. One that cannot run the cell gets
 // empty results, whose figures are NaN.
-func (r *runner) takeTurns(cell workload.Cell, caches []string) ([][]workload.Result, error) {
+func (r *runner) takeTurns(cell workload.Cell, caches []string) (measuredCell, error) {
 	start := cell.Prepare()
 	trials := make([]*workload.Trial, len(caches))
 	for i, name := range caches {
@@ -109,19 +127,29 @@ func (r *runner) takeTurns(cell workload.Cell, caches []string) ([][]workload.Re
 		if errors.Is(err, contender.ErrUnsupported) {
 			continue
 		} else if err != nil {
-			return nil, err
+			return measuredCell{}, err
 		}
 		defer trial.Close()
 		trials[i] = trial
 	}
-	return rounds.Run(r.rounds, trials, func(trial *workload.Trial) (workload.Result, error) {
+	alone := r.alsoAlone && trials[0] != nil
+	if alone {
+		trials = append(trials, trials[0].Alone())
+	}
+	turns, err := rounds.Run(r.rounds, trials, func(trial *workload.Trial) (turn, error) {
 		if trial == nil {
-			return workload.Result{}, nil
+			return turn{}, nil
 		}
+		before := handoff()
 		result := trial.RunFor(r.turn)
-		r.handoffs = append(r.handoffs, handoff())
-		return result, nil
+		after := handoff()
+		r.handoffs = append(r.handoffs, after)
+		return turn{result, distanceOf(before, after)}, nil
 	})
+	if alone {
+		return measuredCell{cell, turns[:len(caches)], turns[len(caches)]}, err
+	}
+	return measuredCell{Cell: cell, turns: turns}, err
 }
 
 func allocsSuite(r *runner) error {

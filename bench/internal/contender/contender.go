@@ -12,6 +12,7 @@ const (
 	Shardcache = "shardcache" // shardcache.Local
 	Layered    = "shardcache.Cache"
 	Otter      = "otter"
+	OtterStats = "otter+stats" // otter that counts hits and misses, as shardcache always does
 	Theine     = "theine"
 	Ristretto  = "ristretto"
 	FreeLRU    = "freelru"
@@ -65,6 +66,7 @@ func New[K comparable, V any](name string, cfg Config) (*Cache[K, V], error) {
 		Shardcache: newLocal[K, V],
 		Layered:    newLayered[K, V],
 		Otter:      newOtter[K, V],
+		OtterStats: newOtterWithStats[K, V],
 		Theine:     newTheine[K, V],
 		Ristretto:  newRistretto[K, V],
 		FreeLRU:    newFreeLRU[K, V],

@@ -11,13 +11,22 @@ import (
 	"github.com/elastic/go-freelru"
 	golanglru "github.com/hashicorp/golang-lru/v2"
 	"github.com/maypok86/otter/v2"
+	"github.com/maypok86/otter/v2/stats"
 	phuslu "github.com/phuslu/lru"
 )
 
-// Peers run without statistics wherever those are optional.
+// Peers run without statistics wherever those are optional, but for OtterStats.
 
 func newOtter[K comparable, V any](cfg Config) (*Cache[K, V], error) {
-	options := &otter.Options[K, V]{MaximumSize: cfg.Capacity}
+	return newOtterOf[K, V](cfg, nil)
+}
+
+func newOtterWithStats[K comparable, V any](cfg Config) (*Cache[K, V], error) {
+	return newOtterOf[K, V](cfg, stats.NewCounter())
+}
+
+func newOtterOf[K comparable, V any](cfg Config, recorder stats.Recorder) (*Cache[K, V], error) {
+	options := &otter.Options[K, V]{MaximumSize: cfg.Capacity, StatsRecorder: recorder}
 	if cfg.MixedTTL {
 		ttlOf := mixedTTL[V](cfg)
 		options.ExpiryCalculator = otter.ExpiryWritingFunc(func(e otter.Entry[K, V]) time.Duration { return ttlOf(e.Value) })

@@ -172,6 +172,13 @@ type Trial struct {
 	drivers []func() (gets, hits int)
 }
 
+// Alone returns a trial of the same cache with only the first goroutine.
+func (t *Trial) Alone() *Trial {
+	alone := *t
+	alone.drivers, alone.crowded = t.drivers[:1], false
+	return &alone
+}
+
 // A Result counts one turn. Under Evict, a Get with its Set is one request.
 type Result struct {
 	Requests, Gets, Hits int64
