@@ -64,9 +64,15 @@ func addPeer[V any](f *field, name string, value V, equal func(a, b V) bool) {
 	})
 }
 
-// addOurs adds inner as it is, and under each compression.
-func addOurs[V any](f *field, label string, inner store.Codec[V], value V, equal func(a, b V) bool) error {
-	for i, codec := range []store.Codec[V]{inner, compresscodec.S2(inner), compresscodec.Zstd(inner)} {
+// addOurs adds a codec as it is, and under each compression. Nil is the default, as in Options.
+func addOurs[V any](f *field, label string, plain store.Codec[V], value V, equal func(a, b V) bool) (err error) {
+	inner := plain
+	if inner == nil {
+		if inner, err = store.DefaultCodec[V](); err != nil {
+			return err
+		}
+	}
+	for i, codec := range []store.Codec[V]{plain, compresscodec.S2(inner), compresscodec.Zstd(inner)} {
 		name := "shardcache, " + label + []string{"", " + S2", " + Zstd"}[i]
 		c, err := shardcache.New(shardcache.Options[string, V]{Remote: f.backend, Name: "bench", TTL: ttl, Codec: codec})
 		if err != nil {
@@ -90,28 +96,23 @@ func addOurs[V any](f *field, label string, inner store.Codec[V], value V, equal
 
 func addValues(f *field, document page, text []byte) error {
 	message := new(orderpb.Page)
-	cbor, cborErr := store.DefaultCodec[page]()
 	protobuf, protobufErr := protocodec.New[*orderpb.Page]()
-	if err := errors.Join(cborErr, protobufErr, protojson.Unmarshal(text, message)); err != nil {
+	if err := errors.Join(protobufErr, protojson.Unmarshal(text, message)); err != nil {
 		return err
 	}
 	equal := func(a, b page) bool { return reflect.DeepEqual(a, b) }
 	addPeer(f, "go-redis/cache, MessagePack + S2", document, equal)
 	return errors.Join(
-		addOurs(f, "CBOR", cbor, document, equal),
+		addOurs(f, "CBOR", nil, document, equal),
 		addOurs(f, "protobuf", protobuf, message, func(a, b *orderpb.Page) bool { return proto.Equal(a, b) }),
 	)
 }
 
 func addTexts(f *field, text []byte) error {
-	raw, err := store.DefaultCodec[[]byte]()
-	if err != nil {
-		return err
-	}
 	addPeer(f, "go-redis/cache, raw", text, bytes.Equal)
 	// The peer compresses text only if its type is not string or []byte.
 	addPeer(f, "go-redis/cache, json.RawMessage + S2", json.RawMessage(text), func(a, b json.RawMessage) bool { return bytes.Equal(a, b) })
-	return addOurs(f, "raw", raw, text, bytes.Equal)
+	return addOurs(f, "raw", nil, text, bytes.Equal)
 }
 
 func documentSuite(ctx context.Context, s settings) error {

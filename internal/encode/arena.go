@@ -1,19 +1,30 @@
 package encode
 
-import "sync"
+import (
+	"sync"
+
+	"github.com/shardcache/shardcache/store"
+)
 
 // An Arena lends codecs room to append to, for the length of one call.
 //
 // It never adopts the slice that a codec returns. So a codec that ignores the
 // room it was given, or returns its value's own memory, does no harm.
-type Arena struct{ block []byte }
+type Arena struct {
+	block []byte
+	// wasted counts the latest calls in a row that a large block was too large for.
+	wasted int
+}
 
 const (
 	minArenaBlock = 1 << 10
-	maxArenaBlock = 1 << 20 // a pool of larger ones would pin too much
+	// Blocks grow beyond usualArenaBlock only for one value that needs it. They are
+	// given up after maxWasted calls with small values, which would else pin them.
+	usualArenaBlock = 1 << 20
+	maxWasted       = 64
 )
 
-var arenas = sync.Pool{New: func() any { return &Arena{make([]byte, 0, minArenaBlock)} }}
+var arenas = sync.Pool{New: func() any { return &Arena{block: make([]byte, 0, minArenaBlock)} }}
 
 // Borrow returns an empty arena, which the caller must Return.
 func Borrow() *Arena { return arenas.Get().(*Arena) }
@@ -23,6 +34,11 @@ func (a *Arena) Reset() { a.block = a.block[:0] }
 
 // Return gives the arena back, with all the room that it lent.
 func (a *Arena) Return() {
+	if cap(a.block) <= max(usualArenaBlock, 4*len(a.block)) {
+		a.wasted = 0
+	} else if a.wasted++; a.wasted > maxWasted {
+		return
+	}
 	a.Reset()
 	arenas.Put(a)
 }
@@ -36,7 +52,7 @@ func (a *Arena) take(n int) {
 	switch {
 	case n <= cap(a.spare()):
 		a.block = a.block[:len(a.block)+n]
-	case n <= maxArenaBlock/2:
-		a.block = make([]byte, 0, min(2*max(n, cap(a.block)), maxArenaBlock))
+	case n <= store.MaxValueSize:
+		a.block = make([]byte, 0, max(n+n/4, min(2*max(n, cap(a.block)), usualArenaBlock)))
 	}
 }
