@@ -51,6 +51,7 @@ type Link struct {
 	busy        atomic.Int32 // requests in flight
 	fastestTrip atomic.Int64 // in nanoseconds, since the latest resize
 	pipelined   atomic.Bool  // requests have overlapped, so the client has goroutines of its own
+	writtenAt   atomic.Int64
 	broken      atomic.Bool
 	flowing     atomic.Bool
 	watchdog    watchdog

@@ -2,6 +2,7 @@ package link
 
 import (
 	"slices"
+	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/merge"
 	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
@@ -43,6 +44,10 @@ func (l *Link) Withdraw(t WriteTicket) (withdrawn bool) {
 // for the backlog, so it may fail.
 func (l *Link) Recall(k wire.Key) { _, _ = l.recalls.Add(runloop.NoWait, Change{Key: k}, k.Size()) }
 
+// WrittenAt returns a time by which every write whose ticket has yielded was answered. It
+// is the same for a whole batch, however late its callers wake.
+func (l *Link) WrittenAt() time.Duration { return time.Duration(l.writtenAt.Load()) }
+
 // write returns the failure of each change, or nil if there is none.
 func (l *Link) write(changes []Change) []error {
 	if slices.ContainsFunc(changes, isWithdrawn) {
@@ -51,6 +56,11 @@ func (l *Link) write(changes []Change) []error {
 	b := l.newBatch()
 	defer b.release()
 	failures := l.config.Encoder.Write(b, changes)
+	for now := int64(l.config.Loop.Now()); ; {
+		if last := l.writtenAt.Load(); last >= now || l.writtenAt.CompareAndSwap(last, now) {
+			break
+		}
+	}
 	for i, c := range changes {
 		// After a failure the client may still hold the value.
 		if c.Value != nil && (failures == nil || failures[i] == nil) {

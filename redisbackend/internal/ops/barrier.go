@@ -18,41 +18,33 @@ type barrier struct {
 	answeredAt time.Duration
 }
 
-// passed is for a write that was answered before now.
-func (b *barrier) passed(now time.Duration) bool {
+func (b barrier) state() (passed, open bool) {
 	if b.Barrier == nil {
-		return true
+		return true, false
 	}
-	if b.answeredAt == 0 {
-		b.answeredAt = now
-	}
-	passed, _ := b.Passed(b.answeredAt)
-	return passed
+	return b.Passed(b.answeredAt)
 }
 
-// pending reports whether the write must not be sent again, as it has passed or yet may.
-func (b *barrier) pending() bool {
-	if b.Barrier == nil {
-		return false
-	}
-	passed, open := b.Passed(b.answeredAt)
-	return passed || open
+func (b barrier) passed() bool { passed, _ := b.state(); return passed }
+
+// pending reports whether the write has passed a barrier or yet may, and so must not be sent again.
+func (b barrier) pending() bool {
+	passed, open := b.state()
+	return b.Barrier != nil && (passed || open)
 }
 
-// awaitBarrier waits for a write that has not passed, until it does or cannot. Its time
-// counts from the tick start.
-func (c *Client) awaitBarrier(ctx context.Context, start int64, b *barrier) (passed bool) {
-	for open := true; open && c.loop.Err(ctx) == nil && c.loop.TicksSince(start) < c.loop.WriteTicks()-1; {
-		runloop.Await(ctx, b.Next())
-		if passed, open = b.Passed(b.answeredAt); passed {
-			break
+// awaitBarrier waits until a write has passed or cannot. Its time counts from the tick start.
+func (c *Client) awaitBarrier(ctx context.Context, start int64, b barrier) bool {
+	for {
+		passed, open := b.state()
+		if passed || !open || c.loop.Err(ctx) != nil || c.loop.TicksSince(start) >= c.loop.WriteTicks()-1 {
+			return passed
 		}
+		runloop.Await(ctx, b.Next(b.answeredAt))
 	}
-	return passed
 }
 
 // replicate waits until all that an owner has answered so far has passed its barrier.
 func (c *Client) replicate(ctx context.Context, o *topology.Owner) bool {
-	b := barrier{Barrier: o.Barrier}
-	return b.Barrier == nil || b.passed(c.loop.Now()) || c.awaitBarrier(ctx, c.loop.Ticks(), &b)
+	return c.awaitBarrier(ctx, c.loop.Ticks(), barrier{o.Barrier, c.loop.Now()})
 }

@@ -142,14 +142,15 @@ func (ns *namespace) writeAll(ctx context.Context, start int64, writes []write) 
 				again = c.collect(bounded, w) || again
 			}
 		}
+		for i := range writes {
+			if w := &writes[i]; w.fate == applied {
+				c.awaitBarrier(bounded, start, w.barrier)
+			}
+		}
 		t, now := c.Fleet.Snapshot()
 		left, hopeless := 0, 0
 		for i := range writes {
-			w := &writes[i]
-			if w.fate == applied && !w.barrier.passed(now) {
-				c.awaitBarrier(bounded, start, &w.barrier)
-			}
-			if !w.confirm(t, now) {
+			if w := &writes[i]; !w.confirm(t, now) {
 				left++
 				if w.fate == rejected || t.Route(now, w.key).Verdict == topology.Unreachable {
 					hopeless++
@@ -262,7 +263,7 @@ func (c *Client) collect(ctx context.Context, w *write) (again bool) {
 	case err != nil: // it was never sent
 	// A slot that is on the move is cached nowhere, and its old server does not have the key.
 	case failure == nil, w.route.Verdict == topology.Contested && wire.RefusedWith(failure, "ASK"):
-		w.fate = applied
+		w.fate, w.barrier.answeredAt = applied, w.link.WrittenAt()
 	case !wire.IsRefusal(failure):
 		if w.unanswered = true; w.sendsValue && c.Semantics == Cache {
 			w.fate = doubtful
@@ -286,7 +287,7 @@ func (c *Client) collect(ctx context.Context, w *write) (again bool) {
 
 // confirm reports whether the write is done.
 func (w *write) confirm(t *topology.Table, now time.Duration) bool {
-	if w.fate == applied && w.barrier.passed(now) && t.Confirms(now, w.key, w.route) {
+	if w.fate == applied && w.barrier.passed() && t.Confirms(now, w.key, w.route) {
 		w.fate = confirmed
 	}
 	return w.fate == confirmed

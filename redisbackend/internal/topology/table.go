@@ -57,9 +57,9 @@ type Barrier interface {
 	// Passed reports whether a write that was answered before a time may be acknowledged,
 	// and if not, whether that can still come. Otherwise the write may have been lost.
 	Passed(answeredAt time.Duration) (passed, open bool)
-	// Next asks for the barrier to be moved up to now. The channel is closed when that has
-	// been tried, and within a few ticks.
-	Next() <-chan struct{}
+	// Next asks for the barrier to be moved past that time. The channel is closed when that
+	// has been tried, and within a few ticks.
+	Next(answeredAt time.Duration) <-chan struct{}
 }
 
 // A State sums up an owner for people.

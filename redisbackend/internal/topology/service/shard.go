@@ -100,8 +100,8 @@ func (s *shard) run(ctx context.Context) {
 	}()
 	var write *failover.Write
 	for write != nil && ctx.Err() == nil || runloop.Await(ctx, s.beats.wanted) {
-		s.beats.begin()
 		began := s.loop.Now()
+		s.beats.begin(began)
 		s.beganAt.Store(int64(began))
 		wrote := write != nil
 		reading, err := s.beat(ctx, &c, write)

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -22,45 +21,50 @@ func (t *term) Passed(answeredAt time.Duration) (passed, open bool) {
 	return answeredAt < time.Duration(t.ackBefore.Load()), open
 }
 
-func (t *term) Next() <-chan struct{} {
-	next := *t.beats.next.Load()
+func (t *term) Next(answeredAt time.Duration) <-chan struct{} {
+	// The next beat is taken first. It may then be the current one, but cannot be missed.
+	next := t.beats.next.Load()
+	if current := t.beats.current.Load(); current != nil && answeredAt < current.began {
+		return current.done
+	}
 	runloop.Signal(t.beats.wanted)
-	return next
+	return next.done
 }
 
 // beats lets any number of writers wait for the same beat.
 type beats struct {
 	wanted chan struct{}
-	// next is closed at the end of a beat that has yet to begin.
-	next atomic.Pointer[chan struct{}]
-
-	mu      sync.Mutex
-	current chan struct{} // of the beat under way, or nil
+	// Next has yet to begin. Current is under way, or nil.
+	next, current atomic.Pointer[beat]
 }
+
+type beat struct {
+	began time.Duration
+	done  chan struct{} // closed by whoever takes the beat out of its place
+}
+
+func newBeat() *beat { return &beat{done: make(chan struct{})} }
 
 func newBeats() *beats {
 	b := &beats{wanted: make(chan struct{}, 1)}
-	b.next.Store(new(make(chan struct{})))
+	b.next.Store(newBeat())
 	return b
 }
 
-func (b *beats) begin() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.current = *b.next.Swap(new(make(chan struct{})))
+func (b *beats) begin(now time.Duration) {
+	begun := b.next.Swap(newBeat())
+	begun.began = now
+	b.current.Store(begun)
 }
 
 func (b *beats) end() {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.current != nil {
-		close(b.current)
-		b.current = nil
+	if ended := b.current.Swap(nil); ended != nil {
+		close(ended.done)
 	}
 }
 
 // release wakes all writers, so that a beat which hangs keeps none past its time.
 func (b *beats) release() {
 	b.end()
-	close(*b.next.Swap(new(make(chan struct{}))))
+	close(b.next.Swap(newBeat()).done)
 }
