@@ -51,6 +51,8 @@ const (
 	// unrestTime is how long another failover is expected after a strike: a takeover, or the
 	// loss of the roster. A roster that lasts so long clears the strikes.
 	unrestTime = time.Minute
+	// probationTime is how long that goes on once there is a roster again.
+	probationTime = 10 * time.Second
 )
 
 // A rule is a check that the simulation can switch off, to show that it is needed.

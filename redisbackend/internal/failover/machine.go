@@ -34,7 +34,7 @@ type Status struct {
 // Why a beat renews no lease.
 var (
 	ErrSettling = errors.New("it has only just taken over")
-	ErrUnnamed  = errors.New("it may have been replaced")
+	ErrUnnamed  = errors.New("it may have been replaced, as its address, its Sentinels or its Cluster have not lately confirmed it")
 )
 
 // A Machine is one client's state for one primary and its successors. It is not safe
@@ -55,6 +55,12 @@ type Machine struct {
 	at        history
 	arrivedAt time.Duration // since when it has had no record of its own, or zero
 
+	// When the server last listed as many replicas as it has had of late.
+	full struct {
+		replicas int
+		at       time.Duration
+	}
+
 	// The record of the latest beat; nil if it was missing or damaged.
 	record      *record
 	text        string
@@ -70,9 +76,7 @@ type Machine struct {
 	}
 
 	streak      streak
-	unrestUntil time.Duration // since a replica left the list
-	served      Generations   // on the primary before this one, until it is known what became of them
-	voiding     Generations   // to be replaced
+	served      Generations // on the primary before this one, until it is known what became of them
 	wantsName   bool
 	wantsSurvey time.Duration
 }
@@ -110,20 +114,14 @@ func (m *Machine) WantsName() bool { return m.wantsName }
 // WantsSurvey returns the time from which the next [Survey] should be.
 func (m *Machine) WantsSurvey() time.Duration { return m.wantsSurvey }
 
-// Void has the next beats start a new generation.
-func (m *Machine) Void() {
-	m.voiding = m.lease.Generations
-	m.lease.ReadUntil = 0
-}
-
 // Step takes in the answer to a beat. Unless it returns nil, another should follow at once.
 func (m *Machine) Step(r *Reading) *Write {
 	m.Tick(r.Ended)
 	if !r.continues(m.at) {
 		m.arrive()
 	}
-	if len(r.Replicas) < m.status.Replicas {
-		m.unrestUntil = r.Ended + unrestTime
+	if listed := len(r.Replicas); listed >= m.full.replicas || r.Began-m.full.at >= unrestTime {
+		m.full.replicas, m.full.at = listed, r.Ended
 	}
 	m.at, m.lease.Server, m.wantsName = r.history(), r.Server, false
 	m.status.Replicas, m.status.Warm = len(r.Replicas), false
@@ -153,7 +151,7 @@ func (m *Machine) arrive() {
 		m.lease.Term++
 	}
 	m.lease = Lease{Term: m.lease.Term}
-	m.kept.record, m.arrivedAt, m.streak, m.unrestUntil, m.status.Replicas = nil, 0, streak{}, 0, 0
+	m.kept.record, m.arrivedAt, m.streak, m.full.replicas = nil, 0, streak{}, 0
 }
 
 func (m *Machine) decode(r *Reading) error {
@@ -185,7 +183,7 @@ func (m *Machine) judge(r *Reading) *record {
 	if !own {
 		return m.takeOver(r)
 	}
-	if !m.trusting && m.objects(r) || m.mustVoid() {
+	if !m.trusting && m.objects(r) {
 		m.status.Fault = ErrSettling
 		return m.coldRecord(r)
 	}
@@ -199,13 +197,6 @@ func (m *Machine) judge(r *Reading) *record {
 		return &renamed
 	}
 	return m.followSlots(r)
-}
-
-func (m *Machine) mustVoid() bool {
-	if m.voiding != nil && !m.voiding.sharesAny(m.record.generations) {
-		m.voiding = nil
-	}
-	return m.voiding != nil
 }
 
 // takeOver returns a record for a server that has none of its own, once it is time.
@@ -273,11 +264,8 @@ func (m *Machine) renew(r *Reading) *record {
 	m.remember(r, replicated)
 	m.status.Warm = replicated && m.witness.vouches
 
-	// A replica that answers has not been promoted. The name must vouch for one that does
-	// not, and for those that have left the list or the roster.
 	from := r.Began
-	m.wantsName = filled && !replicated || r.Began < m.unrestUntil || rec.strikes > 0 && m.age(r) < unrestTime
-	if m.wantsName && m.obeys(requireNaming) {
+	if m.wantsName = m.mayBeReplaced(r, replicated); m.wantsName && m.obeys(requireNaming) {
 		from = min(from, r.NamedAt)
 	}
 	switch {
@@ -299,6 +287,19 @@ func (m *Machine) renew(r *Reading) *record {
 		m.lease.AckBefore = max(m.lease.AckBefore, from+LeaseTime)
 	}
 	return m.followReplicas(r, replicated)
+}
+
+// mayBeReplaced reports whether some replica may have been promoted. One that answers has
+// not. A strike speaks of those that left before this client came.
+func (m *Machine) mayBeReplaced(r *Reading, replicated bool) bool {
+	switch rec := m.record; {
+	case len(r.Replicas) < m.full.replicas:
+		return true
+	case rec.phase == phaseFilled:
+		return !replicated || rec.strikes > 0 && m.age(r) < probationTime
+	default:
+		return rec.strikes > 0 && m.age(r) < unrestTime
+	}
 }
 
 func (m *Machine) countFailover() {

@@ -40,7 +40,7 @@ type phase string
 
 const (
 	phaseNew     phase = "new"     // it is the first on a server that replaced none
-	phaseTaken   phase = "taken"   // a client has taken the server over, or voided its values
+	phaseTaken   phase = "taken"   // a client has taken the server over, or objected
 	phaseEmptied phase = "emptied" // the roster has been given up
 	phaseFilled  phase = "filled"  // there is a roster, as in no other phase
 )

@@ -222,14 +222,3 @@ func TestFailoversAreCountedAsWarmOrCold(t *testing.T) {
 	w.run(2 * time.Second)
 	assert.Equal(t, Status{WarmFailovers: 1, ColdFailovers: 1}, w.clients[0].Status())
 }
-
-func TestVoidStartsANewGeneration(t *testing.T) {
-	t.Parallel()
-	w := newWorld(1, 0, 2)
-	w.run(2 * time.Second)
-	before := w.generation()
-	w.clients[0].Void()
-	w.run(2 * time.Second)
-	assert.NotEqual(t, before, w.generation())
-	assert.Equal(t, w.generation(), w.clients[0].stamp(w.now))
-}

@@ -1,7 +1,9 @@
 package service
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -13,7 +15,7 @@ import (
 // A new connection is the only way to see where an address leads. One is made every
 // dialOften while the lease depends on it, and else every dialSeldom.
 const (
-	dialOften  = 150 * time.Millisecond
+	dialOften  = 250 * time.Millisecond
 	dialSeldom = 5 * time.Second
 )
 
@@ -49,6 +51,10 @@ func (s *shard) namedAt(c *beatConn) time.Duration {
 
 // followAddress has the node dial again when its address has come to lead elsewhere.
 func (s *shard) followAddress(ctx context.Context) {
+	// A TLS session that is resumed costs the server far less than a new one.
+	dialer := s.service.Dialer
+	dialer.TLSConfig = cmp.Or(dialer.TLSConfig, &tls.Config{MinVersion: tls.VersionTLS12}).Clone()
+	dialer.TLSConfig.ClientSessionCache = tls.NewLRUClientSessionCache(1)
 	for {
 		select {
 		case <-s.names.wanted:
@@ -62,7 +68,7 @@ func (s *shard) followAddress(ctx context.Context) {
 		if to.server == 0 {
 			continue // the node is dialling by itself
 		}
-		if c, err := s.service.Dialer.Dial(ctx, to.node.Endpoint, wire.ControlCapacity, nil); err == nil {
+		if c, err := dialer.Dial(ctx, to.node.Endpoint, wire.ControlCapacity, nil); err == nil {
 			c.Close()
 			if s.names.dialed.Store(&dialed{c.Server, at}); c.Server != to.server && s.target.Load() == to {
 				to.node.Redial()

@@ -31,7 +31,7 @@ type Config struct {
 	Trusting bool
 }
 
-// A Topology is a [topology.Topology] and a [topology.Voider].
+// A Topology is a [topology.Topology].
 type Topology struct {
 	Config
 	fleet *topology.Fleet
@@ -207,13 +207,4 @@ func (t *Topology) CheckOwner(ctx context.Context, earlier *topology.Table, owne
 	inner := *earlier
 	inner.Router = earlier.Router.(*router).Router
 	return t.primaries().CheckOwner(ctx, &inner, owner, l)
-}
-
-// Void implements [topology.Voider].
-func (t *Topology) Void(table *topology.Table, owner int) {
-	for i, o := range table.Router.(*router).owners {
-		if o.shard != nil && (owner < 0 || i == owner) {
-			o.shard.void()
-		}
-	}
 }

@@ -185,14 +185,6 @@ func (s *shard) step(now time.Duration) {
 	}
 }
 
-func (s *shard) void() {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.machine.Void(); s.lease != nil {
-		s.lease.end.Store(0)
-	}
-}
-
 // judge completes the line that the primaries' topology has made for the shard's owner.
 func (s *shard) judge(now time.Duration, line *topology.Owner) owner {
 	s.mu.Lock()
