@@ -56,6 +56,17 @@ var configurations = map[string]func(t *testing.T) userOptions{
 	"two tiers, fixed": func(t *testing.T) userOptions {
 		return userOptions{Remote: StartBackendIn(t, redisbackend.Fixed, redistest.StartMany(t, 2)), Name: "users", TTL: time.Hour, MaxEntries: 500}
 	},
+	"one endpoint": func(t *testing.T) userOptions { return atURL(t, redistest.StartService(t, redistest.Endpoint).URL()) },
+	"sentinel": func(t *testing.T) userOptions {
+		sentinel := redistest.StartSentinels(t, 1, redistest.StartService(t, redistest.Endpoint).Primary)[0]
+		return atURL(t, sentinel.URL()+"?master_name="+redistest.MasterName)
+	},
+	"cluster by URL": func(t *testing.T) userOptions { return atURL(t, redistest.StartCluster(t, 2, 2)[0].URL()) },
+}
+
+func atURL(t *testing.T, url string) userOptions {
+	t.Helper()
+	return userOptions{Remote: redistest.Steady(connect(t, redisbackend.Options{URL: url})), Name: "users", TTL: time.Hour}
 }
 
 // StartBackend returns a backend over the servers, which is closed with the test.
@@ -71,7 +82,13 @@ func StartBackendIn(t *testing.T, mode redisbackend.Mode, servers []*redistest.S
 	for _, server := range servers {
 		nodes = append(nodes, redisbackend.Node{URL: server.URL()})
 	}
-	backend, err := redisbackend.New(t.Context(), redisbackend.Options{Nodes: nodes, Mode: mode, Logger: slog.New(slog.DiscardHandler)})
+	return connect(t, redisbackend.Options{Nodes: nodes, Mode: mode})
+}
+
+func connect(t *testing.T, options redisbackend.Options) *redisbackend.Backend {
+	t.Helper()
+	options.Logger = slog.New(slog.DiscardHandler)
+	backend, err := redisbackend.New(t.Context(), options)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, backend.Close()) })
 	return backend

@@ -67,16 +67,16 @@ func StartService(t testing.TB, kind ServiceKind, config ...string) *Service {
 	if kind == Endpoint {
 		s.Gateway = StartGateway(t, s.Primary.Addr())
 	} else {
-		s.Sentinels = StartSentinels(t, s.Primary)
+		s.Sentinels = StartSentinels(t, 3, s.Primary)
 	}
 	return s
 }
 
-// StartSentinels starts three Sentinels for a primary that has a replica. Each string of
+// StartSentinels starts n Sentinels for a primary that has a replica. Each string of
 // config is a line of sentinel.conf.
-func StartSentinels(t testing.TB, primary *Server, config ...string) []*Server {
+func StartSentinels(t testing.TB, n int, primary *Server, config ...string) []*Server {
 	t.Helper()
-	fleet, err := redisproc.StartSentinels(3, MasterName, primary.Addr(), append([]string{adminRule}, config...)...)
+	fleet, err := redisproc.StartSentinels(n, MasterName, primary.Addr(), append([]string{adminRule}, config...)...)
 	require.NoError(t, err)
 	t.Cleanup(func() { assert.NoError(t, fleet.Close()) })
 	sentinels := make([]*Server, len(fleet))

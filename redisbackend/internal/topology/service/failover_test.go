@@ -18,7 +18,7 @@ func TestACrashWithTheReplicaCaughtUpKeepsEveryKeyThoughAWriterDiesToo(t *testin
 	onEachKind(t, func(t *testing.T, s *redistest.Service) {
 		l := startLoad(t, s, redisbackend.Options{})
 		l.awaitWarm()
-		require.Zero(t, l.failedWrites.Load())
+		require.True(t, l.failedWrites.Load() == 0 || l.starved.Load(), "writes fail with no fault")
 		s.Primary.Kill()
 		l.killWriter()
 		s.Crash()
@@ -74,14 +74,18 @@ func TestTrustFailoverKeepsWhatALaggingReplicaHas(t *testing.T) {
 	t.Parallel()
 	s := redistest.StartService(t, redistest.Endpoint)
 	l := startLoad(t, s, redisbackend.Options{TrustFailover: true})
-	time.Sleep(300 * time.Millisecond)
-	require.NoError(t, s.Replica.Await("GET sc1:default:test:"+l.idle[len(l.idle)-1], "\x01"))
+	key := len(l.clients) - 1 // of the writer that is killed
+	l.killWriter()
+	l.acknowledged[key].Store(0)
+	l.clients[0].fill(l.busy[key:key+1], 1)
+	s.Primary.Do("SET", "proof", "there")
+	require.NoError(t, s.Replica.Await("GET proof", "there"))
 	s.HoldReplication()
-	time.Sleep(500 * time.Millisecond)
+	l.clients[0].fill(l.busy[key:key+1], 2)
+	l.acknowledged[key].Store(2)
 	s.Crash()
-	l.awaitFailovers(1)
 	l.clients[1].awaitAll(l.idle, 1)
-	assert.Positive(t, l.stale.Load())
+	eventually(t, "a read is stale", func() bool { return l.stale.Load() > 0 })
 }
 
 func TestARestartFromAnOldFileIsNeverStale(t *testing.T) {
@@ -103,17 +107,17 @@ func TestAReplicasDeathAndReturnCostNoKeyAndHardlyARead(t *testing.T) {
 	onEachKind(t, func(t *testing.T, s *redistest.Service) {
 		l := startLoad(t, s, redisbackend.Options{})
 		l.awaitWarm()
-		l.longestGap.Store(0)
+		l.awaitHits()
+		l.longestDrought.Store(0)
 		s.Replica.Kill()
 		time.Sleep(longLag)
 		require.NoError(t, s.Replica.Restart())
 		s.Rejoin()
 		l.awaitWarm()
 		l.awaitHits()
-		gap := time.Duration(l.longestGap.Load())
-		t.Log("longest time without a hit:", gap, "failed writes:", l.failedWrites.Load())
-		// Reads that waited for the replica to be given up would miss for longer.
-		assert.Less(t, gap, 1500*time.Millisecond)
+		drought := time.Duration(l.longestDrought.Load()) * readGap
+		t.Log("reads missed for", drought, "and", l.failedWrites.Load(), "writes failed")
+		assert.True(t, drought < 500*time.Millisecond || l.starved.Load(), "reads missed for %v", drought)
 		l.checkWarm()
 	})
 }

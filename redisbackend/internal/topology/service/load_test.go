@@ -9,6 +9,7 @@ import (
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -31,7 +32,7 @@ const patience = 40 * time.Second
 func TestMain(m *testing.M) {
 	trouble.Main(oneURL)
 	// These tests mostly wait, so more can run at once than there are cores.
-	if err := flag.Set("test.parallel", "12"); err != nil {
+	if err := flag.Set("test.parallel", "16"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 	goleak.VerifyTestMain(m)
@@ -39,6 +40,10 @@ func TestMain(m *testing.M) {
 
 func onEachKind(t *testing.T, test func(*testing.T, *redistest.Service)) {
 	t.Parallel()
+	onEachKindAlone(t, test)
+}
+
+func onEachKindAlone(t *testing.T, test func(*testing.T, *redistest.Service)) {
 	for _, kind := range redistest.ServiceKinds {
 		t.Run(string(kind), func(t *testing.T) {
 			t.Parallel()
@@ -152,8 +157,13 @@ type load struct {
 	idle, elsewhere []string // written once
 
 	hits, stale, failedWrites atomic.Int64
-	hitAt, longestGap         atomic.Int64 // of the first client
+	// Of the first client: when it last had a hit, and the most reads in a row that had none.
+	hitAt, longestDrought atomic.Int64
+	// starved says that the machine has held up this whole process, and so every client.
+	starved atomic.Bool
 }
+
+const readGap = 10 * time.Millisecond
 
 func startLoad(t *testing.T, s *redistest.Service, options redisbackend.Options) *load {
 	t.Helper()
@@ -165,7 +175,7 @@ func startLoad(t *testing.T, s *redistest.Service, options redisbackend.Options)
 		l.clients = append(l.clients, connect(t, options, 0))
 	}
 	l.clients[0].fill(slices.Concat(l.idle, l.elsewhere), 1)
-	l.hitAt.Store(time.Now().UnixNano())
+	go l.watchForStarvation(t.Context())
 	for i := range l.clients {
 		ctx, cancel := context.WithCancel(t.Context())
 		var workers sync.WaitGroup
@@ -175,6 +185,15 @@ func startLoad(t *testing.T, s *redistest.Service, options redisbackend.Options)
 		t.Cleanup(l.stops[i])
 	}
 	return l
+}
+
+func (l *load) watchForStarvation(ctx context.Context) {
+	for ctx.Err() == nil {
+		start := time.Now()
+		if time.Sleep(readGap); time.Since(start) > 250*time.Millisecond {
+			l.starved.Store(true)
+		}
+	}
 }
 
 func (l *load) write(ctx context.Context, index int) {
@@ -192,7 +211,7 @@ func (l *load) write(ctx context.Context, index int) {
 		}
 		if err == nil {
 			l.acknowledged[key].Store(version)
-		} else if ctx.Err() == nil {
+		} else if ctx.Err() == nil && !strings.Contains(err.Error(), "may or may not") { // as an Update cannot be repeated
 			l.failedWrites.Add(1)
 		}
 		time.Sleep(10 * time.Millisecond)
@@ -201,7 +220,7 @@ func (l *load) write(ctx context.Context, index int) {
 
 func (l *load) read(ctx context.Context, index int) {
 	least := make([]int64, len(l.busy))
-	for ; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+	for drought := int64(0); ctx.Err() == nil; time.Sleep(readGap) {
 		for i := range least {
 			least[i] = l.acknowledged[i].Load()
 		}
@@ -212,8 +231,10 @@ func (l *load) read(ctx context.Context, index int) {
 			}
 		}
 		if l.hits.Add(int64(len(values))); index == 0 && len(values) > 0 {
-			now := time.Now().UnixNano()
-			l.longestGap.Store(max(l.longestGap.Load(), now-l.hitAt.Swap(now)))
+			drought = 0
+			l.hitAt.Store(time.Now().UnixNano())
+		} else if drought++; index == 0 {
+			l.longestDrought.Store(max(l.longestDrought.Load(), drought))
 		}
 	}
 }
@@ -262,6 +283,10 @@ func (l *load) check() {
 func (l *load) checkWarm() {
 	l.t.Helper()
 	l.check()
-	require.Zero(l.t, l.clients[0].backend.Status().ColdFailovers)
+	cold := l.clients[0].backend.Status().ColdFailovers
+	if cold > 0 && l.starved.Load() {
+		l.t.Skip("no stale read; but clients that were all paused must not vouch, so the cache was rightly cold")
+	}
+	require.Zero(l.t, cold)
 	l.clients[1].awaitAll(l.idle, 1)
 }

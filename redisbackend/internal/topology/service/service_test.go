@@ -33,8 +33,9 @@ func refusal(t *testing.T, options redisbackend.Options) error {
 	return err
 }
 
+// The suite expects claims to last through its checks, so it runs apart from the other tests.
 func TestConformance(t *testing.T) {
-	onEachKind(t, func(t *testing.T, s *redistest.Service) {
+	onEachKindAlone(t, func(t *testing.T, s *redistest.Service) {
 		c := connectTo(t, s.URL())
 		c.awaitWarm()
 		storetest.Run(t, func(*testing.T) store.Store { return redistest.Steady(c.backend) })

@@ -28,13 +28,16 @@ func TestSickClientsAndStallsCostTheOthersNoKeyAndNoCall(t *testing.T) {
 			s := redistest.StartService(t, redistest.Endpoint, trouble.ServerConfig)
 			o, err := trouble.Play(t.Context(), trouble.Setup{
 				Subject: oneURL, Servers: redisproc.Fleet{s.Primary.Server}, Clients: 5, Rate: 20, Keys: 500,
-				Before: time.Second, During: 3 * time.Second, After: time.Second,
+				Before: time.Second, During: 3 * time.Second, After: time.Second / 2,
 			}, scenario)
 			require.NoError(t, err)
 			t.Logf("healthy: %.1f%% hits, slowest write %v; sick: %.1f%% hits", 100*o.Healthy.HitShare(), o.Healthy.SlowestWrite, 100*o.Sick.HitShare())
 			assert.Zero(t, o.Healthy.Stale+o.Sick.Stale)
 			assert.Zero(t, o.Healthy.Errors, o.Healthy.FirstError)
 			assert.Equal(t, 1.0, o.Kept)
+			if scenario.Name != trouble.Stalls[0].Name {
+				assert.Greater(t, o.Healthy.HitShare(), 0.9) // a busy machine may cost some
+			}
 		})
 	}
 }
