@@ -41,6 +41,8 @@ var suites = []command.Suite[*runner]{
 	suite("empty", "heap of an empty cache", 1, emptySuite),
 	suite("pause", "the slowest Set while a cache grows", 3, pauseSuite),
 	suite("hits", "hit ratios on the traces in -traces", 1, hitsSuite),
+	suite("recency", "hit ratios on the traces in the folder recency of -traces", 1, recencySuite),
+	suite("sized", "hit ratios under weights, on the folder sized of -traces and with made-up sizes", 1, sizedSuite),
 }
 
 // errNoCells is a suite's answer when -cells selects nothing of it.
@@ -118,8 +120,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		if _, err := listTraces(r.traces); err != nil {
 			return fmt.Errorf("-traces: %w", err)
 		}
-	} else if len(program.Suites) == 1 && program.Suites[0].Name == "hits" {
-		return errors.New("hits needs -traces")
+	} else if len(program.Suites) == 1 && slices.Contains([]string{"hits", "recency", "sized"}, program.Suites[0].Name) {
+		return fmt.Errorf("%s needs -traces", program.Suites[0].Name)
 	}
 
 	stopProfile, err := profile.Start(*profilePath)

@@ -38,6 +38,9 @@ type Config struct {
 	// background. Hit ratios need this: no write is lost, and no cache gains by
 	// holding more than its capacity.
 	Synchronous bool
+	// Weighted makes Capacity a total weight, and each value its entry's weight. That
+	// must be a uint64. Only shardcache and otter are set up for it.
+	Weighted bool
 }
 
 // A Cache is any cache. Get and Set are always closures around the cache's own
@@ -75,6 +78,9 @@ func New[K comparable, V any](name string, cfg Config) (*Cache[K, V], error) {
 	}[name]
 	if !known {
 		return nil, fmt.Errorf("unknown cache %q", name)
+	}
+	if cfg.Weighted && name != Shardcache && name != Otter {
+		return nil, fmt.Errorf("%s: weights: %w", name, ErrUnsupported)
 	}
 	c, err := build(cfg)
 	if err != nil {

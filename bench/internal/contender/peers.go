@@ -27,6 +27,10 @@ func newOtterWithStats[K comparable, V any](cfg Config) (*Cache[K, V], error) {
 
 func newOtterOf[K comparable, V any](cfg Config, recorder stats.Recorder) (*Cache[K, V], error) {
 	options := &otter.Options[K, V]{MaximumSize: cfg.Capacity, StatsRecorder: recorder}
+	if cfg.Weighted {
+		options.MaximumSize, options.MaximumWeight = 0, uint64(cfg.Capacity)
+		options.Weigher = func(_ K, v V) uint32 { return uint32(any(v).(uint64)) }
+	}
 	if cfg.MixedTTL {
 		ttlOf := mixedTTL[V](cfg)
 		options.ExpiryCalculator = otter.ExpiryWritingFunc(func(e otter.Entry[K, V]) time.Duration { return ttlOf(e.Value) })

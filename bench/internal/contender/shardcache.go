@@ -8,7 +8,12 @@ import (
 )
 
 func newLocal[K comparable, V any](cfg Config) (*Cache[K, V], error) {
-	c, err := shardcache.NewLocal(shardcache.Options[K, V]{MaxEntries: cfg.Capacity, TTL: cfg.TTL})
+	options := shardcache.Options[K, V]{MaxEntries: cfg.Capacity, TTL: cfg.TTL}
+	if cfg.Weighted {
+		options.MaxEntries, options.MaxWeight = 0, int64(cfg.Capacity)
+		options.Weigher = func(_ K, v V) int64 { return int64(any(v).(uint64)) }
+	}
+	c, err := shardcache.NewLocal(options)
 	if err != nil {
 		return nil, err
 	}
