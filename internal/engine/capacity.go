@@ -8,10 +8,6 @@ import (
 	"github.com/shardcache/shardcache/internal/table"
 )
 
-// maxOwnVictims is how many entries a shard gives up for one heavy entry
-// before the other shards share the cost.
-const maxOwnVictims = 8
-
 // maxEntryWeight keeps the debts of many writers at once from overflowing Map.room.
 const maxEntryWeight = 1 << 48
 
@@ -22,27 +18,25 @@ func (m *Map[K, V]) setCapacity(bound int64) {
 	}
 }
 
-// makeRoomLocked tries to free room for a new entry of weight need, as far as
-// it can without waiting for another shard. It returns the weight freed, which
-// it has not added to the cache's room.
+// makeRoomLocked tries to free room for a new entry of weight need. It returns the
+// weight freed, which it has not added to the cache's room.
+//
+// It evicts one entry at most, and leaves the rest to evictToBound. A heavy entry thus
+// takes the worst of all shards, where it would otherwise empty its own.
 func (m *Map[K, V]) makeRoomLocked(s *shard[K, V], need int64, now expiry.Time, removed *Removals[K, V]) (freed int64) {
 	s.balance.arrivals++
 	if m.reached(m.reclaimAt(s), &now) {
 		freed = m.expireLocked(s, now, removed)
 	}
-	for range maxOwnVictims {
-		// Expired entries go before live ones, and evictToBound finds them in any shard.
-		if need <= freed || need-freed <= m.room.Load() || s.table.Len() == 0 || m.reached(m.janitor.Due(), &now) {
-			break
-		}
-		if borrowed := m.borrowLocked(s, removed); borrowed > 0 {
-			freed += borrowed
-			continue
-		}
-		ref, hash := s.policy.Victim(eviction.NoRef)
-		freed += m.evictLocked(s, ref, hash, removed)
+	// Expired entries go before live ones, and evictToBound finds them in any shard.
+	if need <= freed || need-freed <= m.room.Load() || s.table.Len() == 0 || m.reached(m.janitor.Due(), &now) {
+		return freed
 	}
-	return freed
+	if borrowed := m.borrowLocked(s, removed); borrowed > 0 {
+		return freed + borrowed
+	}
+	ref, hash := s.policy.Victim(eviction.NoRef)
+	return freed + m.evictLocked(s, ref, hash, removed)
 }
 
 func (m *Map[K, V]) evictLocked(s *shard[K, V], ref eviction.Ref, hash uint64, removed *Removals[K, V]) int64 {

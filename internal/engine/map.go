@@ -119,6 +119,7 @@ func (m *Map[K, V]) Init(c *Config[K, V]) {
 				Idle:     c.IdleTTL,
 				Weighted: c.Weigher != nil,
 				HasMeta:  c.HasMeta,
+				Trend:    eviction.NewTrend(c.Shards),
 			},
 		},
 		ttl:          c.TTL,

@@ -35,7 +35,7 @@ func (m *Map[K, V]) Resize(bound int64) error {
 	return m.Err()
 }
 
-// cull evicts about this share of a shard's entries, while the cache is overdrawn.
+// cull evicts about this share of a shard's weight, while the cache is overdrawn.
 // It lets go of the lock after each segment.
 func (m *Map[K, V]) cull(s *shard[K, V], share float64) {
 	s.lock()
@@ -49,7 +49,7 @@ func (m *Map[K, V]) cull(s *shard[K, V], share float64) {
 		var removed Removals[K, V]
 		s.lock()
 		from = s.table.Thin(from,
-			func(mark eviction.Mark) bool { return cull.Takes(mark) && m.claimDebt() },
+			func(mark eviction.Mark, weight int64) bool { return cull.Takes(mark, weight) && m.claimDebt() },
 			func(old table.Entry[K, V]) { m.room.Add(m.evicted(s, &removed, &old) - 1) })
 		s.policy.Trim()
 		m.unlock(s)

@@ -115,7 +115,7 @@ func (m *Map[K, V]) storeLocked(
 			s.policy.Prefetch(hash, s.nextVictim)
 		}
 		need -= m.makeRoomLocked(s, need, now, removed)
-		s.table.Insert(key, hash, value, spec, s.policy.Admit(hash))
+		s.table.Insert(key, hash, value, spec, s.policy.Admit(hash, spec.Weight))
 	}
 	s.weight += spec.Weight
 	s.nextVictim = s.policy.Next()

@@ -17,8 +17,9 @@ const SampleSize = 8
 
 // Candidate is one sampled entry.
 type Candidate struct {
-	Ref  Ref
-	Mark Mark
+	Ref    Ref
+	Mark   Mark
+	Weight float32
 }
 
 // Entries is the policy's view of one shard's table. The policy calls it with
@@ -26,6 +27,10 @@ type Candidate struct {
 type Entries interface {
 	// Len returns the number of entries.
 	Len() int
+	// Weighted reports whether entries can differ in weight. If not, each weighs 1.
+	Weighted() bool
+	// Trend returns the one that all of the cache's shards share.
+	Trend() *Trend
 	// Find returns the entry whose key has this hash, or NoRef.
 	Find(hash uint64) (Ref, Mark)
 	// Sample yields the entries of the table group in which the hash at would

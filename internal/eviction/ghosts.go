@@ -16,6 +16,8 @@ const (
 	// stampsPerTurn makes stamps wrap after four turns, which about one ghost in
 	// fifty outlives. Such a ghost may pass for a recent one.
 	stampsPerTurn = 8
+	// provenStay is the distance up to which a proven ghost outstays unproven ones.
+	provenStay = stampsPerTurn / 2
 )
 
 // golden is 2^64 divided by the golden ratio.
@@ -52,11 +54,17 @@ func (g *ghosts) locate(hash uint64) (bucket *uint64, fingerprint uint64) {
 
 func (g *ghosts) stamp(k kind) uint32 { return g.evicted[k&1] >> (32 - stampBits) }
 
-// add remembers a key, in place of the oldest in its bucket.
+// add remembers a key, in place of the oldest in its bucket. If that is a recent proven
+// ghost and the next an unproven one, which is worth less, the next goes instead.
 func (g *ghosts) add(hash uint64, k kind) {
 	g.evicted[k&1] += g.step
 	bucket, fingerprint := g.locate(hash)
-	*bucket = *bucket<<ghostBits | uint64(g.stamp(k)<<1|uint32(k))<<fingerprintBits | fingerprint
+	kept := *bucket
+	oldest, next := uint32(kept>>(3*ghostBits+fingerprintBits)), uint32(kept>>(2*ghostBits+fingerprintBits))
+	if oldest&^next&uint32(proven) != 0 && g.distance(oldest) < provenStay {
+		kept = kept&(1<<(2*ghostBits)-1) | kept>>(3*ghostBits)<<(2*ghostBits)
+	}
+	*bucket = kept<<ghostBits | uint64(g.stamp(k)<<1|uint32(k))<<fingerprintBits | fingerprint
 }
 
 // take forgets a key. Its distance is how many entries of its kind have been
@@ -72,6 +80,10 @@ func (g *ghosts) take(hash uint64) (k kind, distance uint32, found bool) {
 	at := uint(bits.TrailingZeros64(matches)) &^ (ghostBits - 1)
 	ghost, newer := uint32(uint16(*bucket>>at))>>fingerprintBits, uint64(1)<<at-1
 	*bucket = *bucket&newer | *bucket>>ghostBits&^newer
-	k = kind(ghost & 1)
-	return k, (g.stamp(k) - ghost>>1) & (1<<stampBits - 1), true
+	return kind(ghost & 1), g.distance(ghost), true
+}
+
+// distance takes a ghost without its fingerprint.
+func (g *ghosts) distance(ghost uint32) uint32 {
+	return (g.stamp(kind(ghost&1)) - ghost>>1) & (1<<stampBits - 1)
 }

@@ -3,9 +3,9 @@
 // New keys wait in a short probation queue, and leave at its end unless they were
 // used again. All other entries are in no list: when one of them must go, the
 // policy samples the table and takes the one with the highest score, which is
-// its age discounted by its uses. Ghosts of evicted keys let those that come back
+// its age times its weight over its uses. Ghosts of evicted keys let those that come back
 // soon skip probation, and tune how far the policy favours recent keys over
-// frequent ones. docs/eviction.md gives the reasons.
+// frequent ones. docs/design/eviction.md gives the reasons.
 package eviction
 
 const (
@@ -17,34 +17,24 @@ const (
 	// shrinkDelay outlasts the dips in length that heavy entries cause.
 	shrinkDelay = 16 * ticksPerTurn
 
-	// The window's first and least size, as shares of the entries.
-	startWindow = 1.0 / 128
-	minWindow   = 1.0 / 256
-	// overflowRange is the share of the entries by which the window can outgrow
-	// the queue. At that point the policy has become plain LRU.
-	overflowRange = 0.25
 	// queueSlack lets Victim, which judges what it pops, absorb a shrinking window.
 	queueSlack = 2
+	// weightedSlack adds a share of the entries to that. A heavy victim leaves room for
+	// many new keys, and none of them should pass probation for that alone.
+	weightedSlack = 1.0 / 64
 	// maxPops bounds one call's work when the queue is far longer than the window.
 	maxPops = 16
 
-	// windowGain is the weight of an unproven ghost against a proven one. It is
-	// under 1 so that the window shrinks, and evictions stay cheap, when in doubt.
-	windowGain = 0.8
-	// readmitMargin keeps the keys of a loop out although the bar is only an estimate.
-	readmitMargin = 0.875
-	// provenReach is the distance, in windows, within which a proven key is readmitted.
-	provenReach = 16
-
-	// sampledGroups trades speed for hits. One group loses 0.4 points on real
-	// traces, and three gain less than 0.1.
-	sampledGroups = 2
+	// sampledGroups bounds the search for a victim, which mostly ends at the first or second.
+	sampledGroups = 8
+	// An entry so light that it would outlast lightTurns without a use needs no probation.
+	lightTurns = 4
 
 	// Every patrolPeriod evictions, the policy samples the table even if probation
 	// has a victim, and evicts what has gone unused for staleAge. Otherwise a loop
 	// too long for the ghosts could never displace entries that are no longer used.
 	patrolPeriod = 32
-	staleAge     = 12 * ticksPerTurn
+	staleAge     = 8 * ticksPerTurn
 	// idleAge is when an entry may be given up to another shard. It is well over
 	// the time for which Touch ignores hits.
 	idleAge = 3 * ticksPerTurn
@@ -57,7 +47,10 @@ const (
 type Policy struct {
 	// progress gains ticksPerTurn with each new key, and is a tick when it reaches Len.
 	progress    uint32
-	untilPatrol int32
+	untilPatrol int8
+	weighted    bool
+	// oversizedTicks is for how long the shard has been well short of planned.
+	oversizedTicks uint16
 	// window is how many new keys should be on probation. Beyond the size of the
 	// queue, it stands for a leaning towards LRU: see recency.
 	window    float64
@@ -67,8 +60,6 @@ type Policy struct {
 	// planned is the length that the queue and the ghosts were sized for. It is
 	// zero, and they are empty, until the shard has to evict.
 	planned uint32
-	// oversizedTicks is for how long the shard has been well short of planned.
-	oversizedTicks uint32
 
 	entries Entries
 	clock   *Clock
@@ -79,57 +70,30 @@ type Policy struct {
 func (p *Policy) Init(entries Entries, clock *Clock) { *p = Policy{entries: entries, clock: clock} }
 
 // Admit returns the mark for a new key that is about to be inserted.
-func (p *Policy) Admit(hash uint64) Mark {
+func (p *Policy) Admit(hash uint64, weight int64) Mark {
 	n := p.advance()
 	now := p.clock.tick.Load()
 	if p.planned == 0 {
 		return newMark(now, 0)
 	}
-	if k, distance, found := p.ghosts.take(hash); found && p.readmit(k, distance, n) {
+	if k, distance, found := p.ghosts.take(hash); found && p.readmit(hash, k, distance, float32(weight), n) {
 		return newMark(now, 1+uint32(k))
 	}
 	if recency := p.recency(); recency > 0 && uint32(uint8(hash)) < recency {
 		return newMark(now, 0)
 	}
-	if p.probation.reaches(p.window + queueSlack) {
+	longest := p.window + queueSlack
+	if p.weighted {
+		if p.sampler.outlasts(lightTurns, float32(weight)) {
+			return newMark(now, 0)
+		}
+		longest += weightedSlack * float64(n)
+	}
+	if p.probation.reaches(longest) {
 		p.probation.pop() // there was room without evicting it, so it stays
 	}
 	p.probation.push(hash)
 	return newMark(now, 0)
-}
-
-// readmit learns from a key that came back, and reports whether it skips probation.
-//
-// Each kind of ghost argues for more room for its kind, and the more so the less
-// room it would have taken to make this miss a hit.
-func (p *Policy) readmit(k kind, distance uint32, n int) bool {
-	entries, queueSize := float64(n), float64(len(p.probation.hashes))
-	turns := float64(distance+1) / stampsPerTurn
-	nearness := 1 / float64(int64(1)<<(2*distance))
-	if k == proven {
-		p.window = max(p.window-nearness, minWindow*entries)
-		// A short window means that loops or frequency rule. Readmitting would then
-		// push out the next key of the loop, which would push out the next.
-		return turns*entries < provenReach*p.window
-	}
-	// The key must have come back sooner than the entries that it would displace
-	// do. In a loop it has not, so the part of the loop that is cached stays so.
-	gap := turns + min(p.window, queueSize)/entries
-	if gap*ticksPerTurn*fullWeight >= readmitMargin*float64(p.sampler.bar) {
-		return false
-	}
-	p.window = min(p.window+windowGain*nearness, queueSize+overflowRange*float64(p.planned))
-	return true
-}
-
-// recency is how far the window has outgrown the queue, from 0 to fullWeight.
-// That share of the new keys bypasses probation, and uses discount no age further.
-func (p *Policy) recency() uint32 {
-	excess := p.window - float64(len(p.probation.hashes))
-	if excess <= 0 {
-		return 0
-	}
-	return uint32(excess / (overflowRange * float64(p.planned)) * fullWeight)
 }
 
 // Victim returns the entry to evict now and its hash, and remembers it as
@@ -188,7 +152,8 @@ func (p *Policy) worst(spare Ref, groups int) Candidate {
 }
 
 func (p *Policy) judge(spare Ref) judge {
-	return judge{now: p.clock.tick.Load(), floor: p.recency(), spare: spare}
+	recency := p.recency() // squared, since uses stay worth knowing until recency alone rules
+	return judge{now: p.clock.tick.Load(), leveling: recency * recency / fullRate, spare: spare}
 }
 
 // advance counts one new key, and returns the shard's length with that key.
@@ -207,7 +172,7 @@ func (p *Policy) tick(n uint32) {
 	p.clock.tick.Add(ticks)
 	p.ghosts.scale(n)
 
-	if p.oversizedTicks += ticks; max(n, minPlanned) >= p.planned-p.planned/8 {
+	if p.oversizedTicks += uint16(ticks); max(n, minPlanned) >= p.planned-p.planned/8 {
 		p.oversizedTicks = 0
 	}
 	if p.oversizedTicks > shrinkDelay || n > p.planned+p.planned/2 {
@@ -234,6 +199,6 @@ func (p *Policy) allocate() {
 	p.ghosts.buckets, p.probation.hashes = words[:buckets], words[buckets:]
 	p.ghosts.scale(uint32(n))
 	p.window = startWindow * float64(n)
-	p.planned = uint32(planned)
+	p.planned, p.weighted = uint32(planned), p.entries.Weighted()
 	p.untilPatrol = 0 // the first patrol sets the bar
 }

@@ -145,9 +145,11 @@ func TestChurnWithoutEvictionKeepsTheQueueShort(t *testing.T) {
 }
 
 // fullTable has one unused entry for every hash, and allocates nothing itself.
-type fullTable struct{}
+type fullTable struct{ trend *Trend }
 
 func (fullTable) Len() int                { return 1000 }
+func (fullTable) Weighted() bool          { return false }
+func (t fullTable) Trend() *Trend         { return t.trend }
 func (fullTable) Find(uint64) (Ref, Mark) { return 1, 0 }
 func (fullTable) Hash(Ref) uint64         { return 1 }
 func (fullTable) Sample(_ uint64, into *[SampleSize]Candidate) int {
@@ -157,12 +159,12 @@ func (fullTable) Sample(_ uint64, into *[SampleSize]Candidate) int {
 
 func TestSteadyStateAllocatesNothing(t *testing.T) {
 	var p Policy
-	p.Init(fullTable{}, new(Clock))
+	p.Init(fullTable{NewTrend(1)}, new(Clock))
 	// The count is of the whole process. Averaging drops the runtime's stray allocations.
 	assert.Zero(t, testing.AllocsPerRun(10, func() {
 		for hash := range uint64(10_000) {
 			p.Victim(NoRef)
-			p.Admit(hash % 500)
+			p.Admit(hash%500, 1)
 			p.Idle()
 			p.Trim()
 		}
@@ -176,7 +178,7 @@ func TestOnlyAKeyThatReturnsSoonSkipsProbation(t *testing.T) {
 		s.replay(capacity, scanFrom(0))
 		s.replay(away, scanFrom(key))
 		require.False(t, s.has(key))
-		s.policy.sampler.bar = ticksPerTurn / 2 * fullWeight
+		s.policy.sampler.bar = ticksPerTurn / 2 * fullRate
 		s.insert(key)
 		assert.Equal(t, wantUses, s.entry(key).mark.uses(), "away for %d keys", away)
 	}

@@ -1,5 +1,7 @@
 package eviction
 
+import "math"
+
 const (
 	// stride moves the cursor. Walking the groups in order would empty one end of
 	// the table while the other overflowed. The table picks a group by the hash's
@@ -10,27 +12,30 @@ const (
 	// barInertia is about how many samples the bar averages.
 	barInertia = 8
 
-	// fullWeight is the score of one tick of age that is not discounted.
-	fullWeight = 256
+	// goodEnough is the share of the bar at which a sample ends.
+	goodEnough = 0.625
+
+	// fullRate is the score of a tick, for an entry of weight 1 with one use.
+	fullRate = 256
 )
 
-// ageWeights is about fullWeight / uses^0.7.
-var ageWeights = [maxUses + 1]uint32{fullWeight, 256, 158, 119, 97, 83, 73, 66, 60, 55, 51, 48, 45, 43, 40, 38}
+// ageRates is fullRate / uses. An entry with no use counts as having half of one.
+var ageRates = [maxUses + 1]uint32{2 * fullRate, fullRate, 128, 85, 64, 51, 43, 37, 32, 28, 26, 23, 21, 20, 18, 17}
 
 // sampler finds victims by looking at a few groups of the table.
 type sampler struct {
 	cursor uint64
 	// bar is a moving average of the highest score in a sample: about the score at
 	// which entries leave.
-	bar        uint64
+	bar        float32
 	candidates [SampleSize]Candidate
 }
 
 // worst returns the entry with the highest score in up to this many groups, or
-// NoRef. It stops early at a score that is over the bar.
+// NoRef. It stops early at a score that is near the bar.
 func (s *sampler) worst(entries Entries, groups int, j judge) Candidate {
-	worst, highest := Candidate{Ref: NoRef}, uint64(0)
-	for ; groups > 0 && highest <= s.bar; groups-- {
+	worst, highest := Candidate{Ref: NoRef}, float32(0)
+	for ; groups > 0 && highest <= goodEnough*s.bar; groups-- {
 		s.cursor += stride
 		sample := s.candidates[:entries.Sample(s.cursor, &s.candidates)]
 		if i, score := j.highest(sample); i >= 0 && score >= highest {
@@ -38,38 +43,46 @@ func (s *sampler) worst(entries Entries, groups int, j judge) Candidate {
 		}
 	}
 	if worst.Ref != NoRef {
-		s.bar += highest/barInertia - s.bar/barInertia
+		s.bar += (highest - s.bar) / barInertia
 	}
 	return worst
+}
+
+// outlasts reports whether an entry of this weight, with one use, would still be under
+// the bar after this many turns.
+func (s *sampler) outlasts(turns, weight float32) bool {
+	return turns*ticksPerTurn*fullRate*weight < s.bar
 }
 
 // judge scores entries. The higher its score, the sooner an entry should leave.
 type judge struct {
 	now uint32
-	// floor is the least weight of a tick. At fullWeight, the order is LRU's.
-	floor uint32
-	spare Ref
+	// leveling draws every entry's rate of ageing towards fullRate. At fullRate, the order is LRU's.
+	leveling uint32
+	spare    Ref
 }
 
 // score leaves out the ticks in which Touch ignored hits because the entry was
 // hot, so that an entry in constant use never looks old.
-func (j judge) score(m Mark) uint64 {
+func (j judge) score(m Mark, weight float32) float32 {
 	age := max(int32(m.age(j.now)-quietTicksPerUse*m.uses()), 0)
-	return uint64(age) * uint64(max(ageWeights[m.uses()], j.floor))
+	rate := ageRates[m.uses()]*(fullRate-j.leveling)/fullRate + j.leveling
+	return float32(int64(age)*int64(rate)) * weight
 }
 
 // highest returns the index of the highest score and that score, or -1.
 //
 // Scores are unpredictable, so the loop must not branch on them. The compiler
 // uses conditional moves only if it cannot see the result being used as an index.
+// Floats that are not negative have the order of their bits.
 //
 //go:noinline
-func (j judge) highest(sample []Candidate) (index int, score uint64) {
+func (j judge) highest(sample []Candidate) (index int, score float32) {
 	var best uint64
 	for i, c := range sample {
 		if c.Ref != j.spare {
-			best = max(best, j.score(c.Mark)<<8|uint64(i+1))
+			best = max(best, uint64(math.Float32bits(j.score(c.Mark, c.Weight)))<<8|uint64(i+1))
 		}
 	}
-	return int(uint8(best)) - 1, best >> 8
+	return int(uint8(best)) - 1, math.Float32frombits(uint32(best >> 8))
 }

@@ -15,10 +15,14 @@ type fakeEntry struct {
 type fakeShard struct {
 	clock    Clock
 	policy   Policy
+	trend    *Trend
 	capacity int
 	hash     func(key int) uint64
-	groups   [][]fakeEntry
-	groupOf  map[int]int
+	// weigh is nil if all weigh 1. capacity bounds the total weight.
+	weigh   func(key int) int
+	weight  int
+	groups  [][]fakeEntry
+	groupOf map[int]int
 	// keysOf has the keys for each hash, of which Find returns the first.
 	keysOf map[uint64][]int
 
@@ -28,6 +32,7 @@ type fakeShard struct {
 func newFakeShard(capacity int) *fakeShard {
 	s := &fakeShard{
 		capacity: capacity,
+		trend:    NewTrend(1),
 		hash:     func(key int) uint64 { return rand.NewPCG(uint64(key), 1).Uint64() },
 		groups:   make([][]fakeEntry, capacity*10/8/SampleSize+1),
 		groupOf:  map[int]int{},
@@ -52,6 +57,17 @@ func (s *fakeShard) entry(key int) *fakeEntry {
 
 func (s *fakeShard) Len() int { return len(s.groupOf) }
 
+func (s *fakeShard) Weighted() bool { return s.weigh != nil }
+
+func (s *fakeShard) Trend() *Trend { return s.trend }
+
+func (s *fakeShard) weightOf(key int) int {
+	if s.weigh == nil {
+		return 1
+	}
+	return s.weigh(key)
+}
+
 func (s *fakeShard) Hash(ref Ref) uint64 { return s.hash(int(ref)) }
 
 func (s *fakeShard) Find(hash uint64) (Ref, Mark) {
@@ -66,7 +82,7 @@ func (s *fakeShard) Sample(at uint64, into *[SampleSize]Candidate) int {
 	s.samples++
 	group := s.groups[s.home(at)]
 	for i, e := range group {
-		into[i] = Candidate{Ref: Ref(e.key), Mark: e.mark}
+		into[i] = Candidate{Ref: Ref(e.key), Mark: e.mark, Weight: float32(s.weightOf(e.key))}
 	}
 	return len(group)
 }
@@ -75,12 +91,13 @@ func (s *fakeShard) has(key int) bool { return s.entry(key) != nil }
 
 func (s *fakeShard) insert(key int) {
 	hash := s.hash(key)
-	mark, g := s.policy.Admit(hash), s.home(hash)
+	mark, g := s.policy.Admit(hash, int64(s.weightOf(key))), s.home(hash)
 	for len(s.groups[g]) == SampleSize {
 		g = (g + 1) % len(s.groups)
 	}
 	s.groups[g] = append(s.groups[g], fakeEntry{key, mark})
 	s.groupOf[key] = g
+	s.weight += s.weightOf(key)
 	s.keysOf[hash] = append(s.keysOf[hash], key)
 }
 
@@ -93,6 +110,7 @@ func (s *fakeShard) remove(key int) {
 	}
 	s.groups[g] = slices.DeleteFunc(s.groups[g], func(e fakeEntry) bool { return e.key == key })
 	delete(s.groupOf, key)
+	s.weight -= s.weightOf(key)
 }
 
 func (s *fakeShard) delete(key int) {
@@ -109,7 +127,7 @@ func (s *fakeShard) request(key int) (hit bool) {
 		}
 		return true
 	}
-	if s.Len() >= s.capacity {
+	for s.Len() > 0 && s.weight+s.weightOf(key) > s.capacity {
 		victim, _ := s.policy.Victim(NoRef)
 		s.remove(int(victim))
 	}

@@ -86,7 +86,7 @@ func TestScanLeavesUsedEntries(t *testing.T) {
 func TestWindowFollowsTheWorkloadBothWays(t *testing.T) {
 	s := newFakeShard(500)
 	s.replay(20_000, recent(200))
-	assert.Greater(t, s.policy.recency(), uint32(fullWeight/2))
+	assert.Greater(t, s.policy.recency(), uint32(fullRate/2))
 	z := zipf(20_000)
 	s.replay(60_000, func(i int) int { return 100_000 + z(i) })
 	assert.Less(t, s.policy.window, 50.0)
@@ -102,7 +102,7 @@ func TestHotKeysSurviveWhenRecencyRules(t *testing.T) {
 			misses++
 		}
 	}
-	assert.Greater(t, s.policy.recency(), uint32(fullWeight/2))
+	assert.Greater(t, s.policy.recency(), uint32(fullRate/2))
 	assert.Zero(t, misses)
 }
 
@@ -119,4 +119,80 @@ func TestTicksWrapAround(t *testing.T) {
 	late.clock.tick.Store(1<<32 - 500)
 	assert.Equal(t, early.replay(20_000, zipf(5000)), late.replay(20_000, zipf(5000)))
 	assert.Less(t, late.clock.tick.Load(), early.clock.tick.Load())
+}
+
+// bySize gives a tenth of the keys a hundred times the weight of the others.
+func bySize(scale int) func(key int) int {
+	return func(key int) int {
+		if key%10 == 0 {
+			return 100 * scale
+		}
+		return scale
+	}
+}
+
+func newWeightedShard(capacity, entries int, weigh func(key int) int) *fakeShard {
+	s := newFakeShard(entries)
+	s.capacity, s.weigh = capacity, weigh
+	return s
+}
+
+func TestLightEntriesGetTheRoomOfHeavyOnesThatAreUsedAsOften(t *testing.T) {
+	// The light keys take 900 of the room, and all keys 10,900. Blind to weights, 18% would hit.
+	for _, scale := range []int{1, 1 << 16} {
+		s, r := newWeightedShard(2000*scale, 1000, bySize(scale)), seeded()
+		uniform := func(int) int { return r.IntN(1000) }
+		s.replay(20_000, uniform)
+		assert.Greater(t, s.replay(10_000, uniform), 80.0, "scale %d", scale)
+	}
+}
+
+func TestHeavyEntryInConstantUseStays(t *testing.T) {
+	s, z, misses := newWeightedShard(2000, 2000, bySize(1)), zipf(20_000), 0
+	for i := range 40_000 {
+		s.request(z(i))
+		if i%10 == 0 && !s.request(1_000_000) && i > 10_000 {
+			misses++
+		}
+	}
+	assert.Less(t, misses, 30)
+}
+
+func TestCullTakesItsShareOfTheWeightFromHeavyEntries(t *testing.T) {
+	s := newWeightedShard(1_000_000, 1000, bySize(1))
+	s.replay(1000, scanFrom(0))
+	s.clock.tick.Add(ticksPerTurn)
+	cull, entries, weight := s.policy.Cull(0.5), 0, 0
+	for key := range 1000 {
+		if cull.Takes(s.entry(key).mark, int64(s.weightOf(key))) {
+			entries, weight = entries+1, weight+s.weightOf(key)
+		}
+	}
+	assert.InEpsilon(t, s.weight/2, weight, 0.15)
+	assert.Less(t, entries, 100)
+}
+
+// Keys come back after a tenth of a turn, and the cache fills only twice. LRU would hit them all.
+func TestShardsLearnTogetherThatRecencyRules(t *testing.T) {
+	const shards, capacity = 32, 256
+	hits := func(trend func() *Trend) (total float64) {
+		all := make([]*fakeShard, shards)
+		for i := range all {
+			all[i] = newFakeShard(capacity)
+			all[i].trend = trend()
+			all[i].replay(capacity, scanFrom(i*10_000))
+		}
+		for step := range capacity {
+			for i, s := range all {
+				key := i*10_000 + capacity + step
+				s.request(key)
+				if step%3 == 0 && s.request(key-capacity/10) {
+					total++
+				}
+			}
+		}
+		return total / shards / (capacity / 3)
+	}
+	shared := NewTrend(shards)
+	assert.Greater(t, hits(func() *Trend { return shared }), hits(func() *Trend { return NewTrend(1) })+0.1)
 }

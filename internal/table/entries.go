@@ -46,6 +46,12 @@ func (t *Table[K, V]) Evict(ref eviction.Ref, hash uint64, old *Entry[K, V]) {
 	t.remove(s, index, hash, old)
 }
 
+// Weighted implements [eviction.Entries].
+func (t *Table[K, V]) Weighted() bool { return t.config.Weighted }
+
+// Trend implements [eviction.Entries].
+func (t *Table[K, V]) Trend() *eviction.Trend { return t.config.Trend }
+
 // Find implements [eviction.Entries].
 func (t *Table[K, V]) Find(hash uint64) (eviction.Ref, eviction.Mark) {
 	s, position := t.segmentFor(hash)
@@ -70,7 +76,7 @@ func (t *Table[K, V]) Sample(at uint64, into *[eviction.SampleSize]eviction.Cand
 	g := s.home(at)
 	for set := s.groups[g].used(); set != 0; set = set.rest() {
 		index := g*groupSlots + set.first()
-		into[n] = eviction.Candidate{Ref: refOf(position, index), Mark: t.layout.slot(s.slots, index).state().mark()}
+		into[n] = eviction.Candidate{Ref: refOf(position, index), Mark: t.layout.slot(s.slots, index).state().mark(), Weight: float32(s.weight(index))}
 		n++
 	}
 	return n

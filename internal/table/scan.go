@@ -79,12 +79,12 @@ func (t *Table[K, V]) Current(batch *Batch[K, V], e *Scanned[K, V]) bool {
 }
 
 // Thin goes through one segment as Scan does. It removes the entries that takes
-// picks by their marks, and passes each to removed.
-func (t *Table[K, V]) Thin(from uint64, takes func(eviction.Mark) bool, removed func(Entry[K, V])) (next uint64) {
+// picks by their marks and weights, and passes each to removed.
+func (t *Table[K, V]) Thin(from uint64, takes func(eviction.Mark, int64) bool, removed func(Entry[K, V])) (next uint64) {
 	s := t.segment(from)
 	for index := range s.used() {
 		slot := t.layout.slot(s.slots, index)
-		if t.unscanned(s, index, from) && takes(slot.state().mark()) {
+		if t.unscanned(s, index, from) && takes(slot.state().mark(), s.weight(index)) {
 			slot.update(live|held, versionStep)
 			t.buryFor(removed, s, index)
 		}
