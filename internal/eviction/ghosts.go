@@ -23,7 +23,7 @@ const (
 // golden is 2^64 divided by the golden ratio.
 const golden = 0x9e3779b97f4a7c15
 
-// kind tells the evicted entries that never had a counted use from the others.
+// kind tells the entries that left young and with no counted use from the others.
 type kind uint8
 
 const (

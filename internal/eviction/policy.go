@@ -29,6 +29,8 @@ const (
 	sampledGroups = 8
 	// An entry so light that it would outlast lightTurns without a use needs no probation.
 	lightTurns = 4
+	// An entry that has stayed for provenAge windows leaves as a proven one, used or not.
+	provenAge = 4
 
 	// Every patrolPeriod evictions, the policy samples the table even if probation
 	// has a victim, and evicts what has gone unused for staleAge. Otherwise a loop
@@ -125,7 +127,13 @@ func (p *Policy) Victim(spare Ref) (Ref, uint64) {
 
 func (p *Policy) evict(c Candidate) (Ref, uint64) {
 	hash := p.entries.Hash(c.Ref)
-	p.ghosts.add(hash, kind(min(c.Mark.uses(), 1)))
+	// An unused entry that had long passed probation would not have been saved by a longer
+	// window. Its return must not ask for one, or a loop would end in LRU.
+	k, windowTicks := proven, p.window/float64(p.planned)*ticksPerTurn
+	if c.Mark.uses() == 0 && float64(c.Mark.age(p.clock.tick.Load())) <= provenAge*windowTicks {
+		k = unproven
+	}
+	p.ghosts.add(hash, k)
 	return c.Ref, hash
 }
 

@@ -8,9 +8,6 @@ const (
 	// the queue. At that point the policy has become plain LRU.
 	overflowRange = 0.5
 
-	// windowGain is the vote of an unproven ghost against that of a proven one. It is
-	// under 1 so that the window shrinks, and evictions stay cheap, when in doubt.
-	windowGain = 0.8
 	// While the votes all agree, each counts trendBoost times more. So the window can
 	// cross its range within a turn, and still rests where votes are mixed.
 	trendBoost = 16
@@ -18,7 +15,7 @@ const (
 	// A key is readmitted if it left within this many windows. A short window means that
 	// loops or frequency rule. Readmitting would then push out the next key of the loop,
 	// which would push out the next.
-	provenReach   = 16
+	provenReach   = 32
 	unprovenReach = 2
 )
 
@@ -38,7 +35,7 @@ func (p *Policy) readmit(hash uint64, k kind, distance uint32, weight float32, n
 		p.moveWindow(-p.window/entries, entries) // a long window would only break up the loop
 		return false
 	}
-	p.moveWindow(windowGain*p.vote(1, distance, hash, n), entries)
+	p.moveWindow(p.vote(1, distance, hash, n), entries)
 	return true
 }
 

@@ -26,7 +26,7 @@ var (
 		{"internal/load", "internal/encode"},
 		{"internal/engine", "internal/flight", "internal/keylock"},
 		{"internal/table"},
-		{"internal/counter", "internal/eviction", "internal/expiry"},
+		{"internal/counter", "internal/deepsize", "internal/eviction", "internal/expiry"},
 		{"internal/prefetch"},
 	}
 	backendStack = stack{
