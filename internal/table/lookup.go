@@ -23,9 +23,13 @@ type place struct {
 }
 
 // prefetch starts to load the slot that a key most likely has, so that in a large
-// table the cache misses for tags and slot overlap.
+// table the cache misses for tags and slot overlap. In a small one, a wrong guess
+// would only take a line from a core that writes it.
 func (t *Table[K, V]) prefetch(s *segment, g uint, hash uint64) {
-	t.layout.slot(s.slots, g*groupSlots+favouriteOf(hash)).state()
+	const largeGroups = 256
+	if len(s.groups) >= largeGroups {
+		t.layout.slot(s.slots, g*groupSlots+favouriteOf(hash)).state()
+	}
 }
 
 // Lines returns what adding or removing an entry most likely writes. It needs no lock.

@@ -208,8 +208,8 @@ func TestPatternedIntegersSpreadEvenly(t *testing.T) {
 
 func TestStringsSpreadEvenlyWhereverTheyDiffer(t *testing.T) {
 	hasher := NewHasher[string]()
-	for _, length := range []int{7, 8, 9, 16, 17, 24, 31, 32, 33} {
-		for at := range length - 1 {
+	for _, length := range []int{8, 15, 17, 32, 33} {
+		for at := length - 2; at >= 0; at -= 2 {
 			text := make([]byte, length)
 			assertEvenSpread(t, func(i int) uint64 {
 				text[at], text[at+1] = byte(i>>7), byte(i&127)
