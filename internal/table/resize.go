@@ -46,7 +46,7 @@ func (t *Table[K, V]) newSegment(count int, depth uint) *segment {
 		deadlines: expiry.NewTree(groups),
 	}
 	if t.config.Weighted {
-		s.weights = make([]int64, slots)
+		s.weights = make([]uint64, slots)
 	}
 	if t.config.HasMeta {
 		s.metas = make([]atomic.Pointer[Meta], slots)

@@ -11,9 +11,9 @@ import (
 type segment struct {
 	groups []group
 	slots  slotArray
-	// weights, by slot, exist in a weighted table. One changes only under both
-	// the shard's mutex and its slot's lock, so either allows a read.
-	weights []int64
+	// weights, by slot, exist in a weighted table. One changes only under both the shard's
+	// mutex and its slot's lock.
+	weights []uint64
 	// limits, by slot, exist in a table with an idle TTL.
 	limits []atomic.Int64
 	// metas, by slot, exist in a table with Config.HasMeta.
@@ -90,7 +90,7 @@ func (s *segment) weight(index uint) int64 {
 	if s.weights == nil {
 		return 1
 	}
-	return s.weights[index]
+	return int64(atomic.LoadUint64(&s.weights[index]))
 }
 
 func (s *segment) meta(index uint) *Meta {
@@ -111,7 +111,7 @@ func (s *segment) setMeta(index uint, meta *Meta) {
 func (s *segment) setExtras(index uint, spec EntrySpec) {
 	s.setMeta(index, spec.Meta)
 	if s.weight(index) != spec.Weight {
-		s.weights[index] = spec.Weight
+		storeOrdered(&s.weights[index], uint64(spec.Weight))
 	}
 	if s.limits != nil {
 		s.limits[index].Store(int64(spec.Limit))
