@@ -44,7 +44,7 @@ var ErrNotFound = load.ErrNotFound
 // load is waiting for that loader.
 var ErrLoadCycle = load.ErrCycle
 
-var errSnapshotOfRemote = errors.New("shardcache: a cache with Options.Remote has no snapshots, as they would miss other processes' writes")
+var errSnapshotOfRemote = errors.New("shardcache: a cache with Options.Remote or TagOptions.Remote has no snapshots, as they would miss other processes' writes")
 
 // Cache is the cache layer of a service: the calls of [Local] with contexts,
 // errors, batches and loaders, over entries in the process, in [Options.Remote], or
@@ -81,12 +81,16 @@ func New[K comparable, V any](options Options[K, V]) (*Cache[K, V], error) {
 		if err != nil {
 			return nil, err
 		}
+		config.Tagger = c.local.tagger
 		if c.remote, err = remote.New(config, &c.local.entries); err != nil {
 			return nil, fmt.Errorf("shardcache: Options.Remote refuses the cache: %w", err)
 		}
 		coordinator = c.remote
 	}
 	c.loads = load.NewGroup(options.loadConfig(), &c.local.entries, coordinator)
+	if c.local.tagger != nil {
+		c.loads.UseTagger(c.local.tagger)
+	}
 	return c, nil
 }
 
@@ -156,6 +160,9 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	if c.remote != nil {
 		return c.remote.Set(ctx, key, value, ttl)
 	}
+	if c.local.tagger != nil {
+		return c.local.tagger.Set(ctx, key, value, ttl)
+	}
 	return c.local.entries.Set(key, &value, ttl)
 }
 
@@ -165,6 +172,9 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 func (c *Cache[K, V]) SetWithTTL(ctx context.Context, key K, value V, ttl time.Duration) error {
 	if c.remote != nil {
 		return c.remote.Set(ctx, key, value, ttl)
+	}
+	if c.local.tagger != nil {
+		return c.local.tagger.Set(ctx, key, value, ttl)
 	}
 	return c.local.entries.Set(key, &value, ttl)
 }
@@ -196,9 +206,14 @@ func (c *Cache[K, V]) Resize(bound int64) error {
 	return c.local.Resize(bound)
 }
 
-// SaveTo is [Local.SaveTo], for a cache without Remote.
+// shared reports whether other processes can end the cache's entries.
+func (c *Cache[K, V]) shared() bool {
+	return c.remote != nil || c.local.tagger != nil && c.local.tagger.Space.Shared()
+}
+
+// SaveTo is [Local.SaveTo], for a cache without Remote, also in its Tags.
 func (c *Cache[K, V]) SaveTo(w io.Writer) error {
-	if c.remote != nil {
+	if c.shared() {
 		return errSnapshotOfRemote
 	}
 	return c.local.SaveTo(w)
@@ -207,7 +222,7 @@ func (c *Cache[K, V]) SaveTo(w io.Writer) error {
 // LoadFrom is [Local.LoadFrom], for a cache without Remote. Under RefreshAfter,
 // the entries are due at once.
 func (c *Cache[K, V]) LoadFrom(r io.Reader) error {
-	if c.remote != nil {
+	if c.shared() {
 		return errSnapshotOfRemote
 	}
 	return c.local.LoadFrom(r)

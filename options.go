@@ -83,6 +83,15 @@ type Options[K comparable, V any] struct {
 	// one's. They are dropped when Remote is back. Zero means under a second.
 	StaleIfOffline time.Duration
 
+	// Tags lets [Tags.Invalidate] end this cache's entries, and needs a TagFunc. A cache
+	// with Remote needs Tags with a Remote. An invalidated entry in the process keeps its
+	// place, unseen, until it expires, is evicted or is written over.
+	Tags *Tags
+	// TagFunc names what an entry depends on, as it is written or loaded. found is false
+	// if a loader said ErrNotFound. It may return up to [MaxTagsPerEntry] tags, of up to
+	// [MaxTagSize] bytes each. An entry with more cannot be stored.
+	TagFunc func(key K, value V, found bool) []string
+
 	// Shards is the number of local shards, up to 4,096. Zero chooses it from
 	// GOMAXPROCS and the bound.
 	Shards int
@@ -126,6 +135,7 @@ func (o *Options[K, V]) validateForLocal() error {
 	const noLoads = " needs New; a Local has no loaders"
 	if err := firstBroken(
 		rule{o.Remote != nil, "Remote needs New; a Local never leaves the process"},
+		rule{o.Tags.shared(), "Tags with a Remote need New; a Local never leaves the process"},
 		rule{o.LoadTimeout != 0, "LoadTimeout" + noLoads},
 		rule{o.NotFoundTTL != 0, "NotFoundTTL" + noLoads},
 		rule{o.RefreshAfter != 0, "RefreshAfter" + noLoads},
@@ -142,7 +152,6 @@ func (o *Options[K, V]) validate() error {
 	const noTier = " has no use without MaxEntries or MaxWeight, as it applies to entries in the process"
 	remote, bounded := o.Remote != nil, o.bounded()
 	expires := o.expires()
-	remoteValue := reflect.ValueOf(o.Remote)
 	return firstBroken(
 		rule{o.MaxEntries < 0, fmt.Sprintf("MaxEntries is negative (%d)", o.MaxEntries)},
 		rule{o.MaxWeight < 0, fmt.Sprintf("MaxWeight is negative (%d)", o.MaxWeight)},
@@ -169,7 +178,12 @@ func (o *Options[K, V]) validate() error {
 		rule{o.StaleIfSlow > 0 && o.StaleIfError == 0, "StaleIfSlow needs StaleIfError, which keeps the stale values"},
 		rule{o.MaxLoads < 0, fmt.Sprintf("MaxLoads is negative (%d); zero means no limit", o.MaxLoads)},
 
-		rule{remoteValue.Kind() == reflect.Pointer && remoteValue.IsNil(), fmt.Sprintf("Remote is a nil %T", o.Remote)},
+		rule{o.Tags != nil && o.Tags.space == nil, "Tags must come from NewTags"},
+		rule{o.Tags != nil && o.TagFunc == nil, "Tags needs a TagFunc, which gives each entry its tags"},
+		rule{o.Tags == nil && o.TagFunc != nil, "TagFunc needs Tags"},
+		rule{o.Tags != nil && remote && !o.Tags.shared(), "Tags needs a TagOptions.Remote too, or other processes would miss each Invalidate"},
+
+		rule{isNilPointer(o.Remote), fmt.Sprintf("Remote is a nil %T", o.Remote)},
 		rule{o.StaleIfOffline < 0, fmt.Sprintf("StaleIfOffline is negative (%v)", o.StaleIfOffline)},
 		rule{!bounded && o.StaleIfOffline != 0, "StaleIfOffline" + noTier},
 		rule{!bounded && o.IdleTTL != 0, "IdleTTL" + noTier},
@@ -177,4 +191,9 @@ func (o *Options[K, V]) validate() error {
 		rule{!bounded && o.OnRemove != nil, "OnRemove" + noTier},
 		rule{!bounded && o.Strategy != nil, "Strategy" + noTier + "; give it to the backend to place keys on nodes"},
 	)
+}
+
+func isNilPointer(s store.Store) bool {
+	value := reflect.ValueOf(s)
+	return value.Kind() == reflect.Pointer && value.IsNil()
 }

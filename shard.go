@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardcache/shardcache/internal/engine"
 	"github.com/shardcache/shardcache/internal/snapshot"
+	"github.com/shardcache/shardcache/internal/tags"
 )
 
 // Local is a bounded map for use by many goroutines of one process. Its keys
@@ -21,6 +22,7 @@ import (
 // large string holds the whole string, so pass such a key through [strings.Clone].
 type Local[K comparable, V any] struct {
 	entries engine.Map[K, V]
+	tagger  *tags.Tagger[K, V] // nil without Options.Tags
 	// codecs are made only when needed, since a cache that is never saved may have
 	// types that no codec takes.
 	codecs func() (snapshot.Codecs[K, V], error)
@@ -46,6 +48,9 @@ func (l *Local[K, V]) init(options *Options[K, V]) error {
 	}
 	l.entries.Init(config)
 	l.codecs = options.codecs
+	if options.Tags != nil {
+		l.tagger = tags.NewTagger(options.tagsConfig(), &l.entries)
+	}
 	return nil
 }
 
@@ -67,14 +72,23 @@ func (l *Local[K, V]) GetWithTTL(key K) (value V, ttl time.Duration, found bool)
 }
 
 // Set stores value under key, with the TTL from [Options]. An entry heavier than
-// MaxWeight is not stored, and removes the key's old value.
+// MaxWeight, or with tags over the limits, is not stored, and removes the key's old value.
 func (l *Local[K, V]) Set(key K, value V) {
-	_ = l.entries.Set(key, &value, l.entries.TTLOf(key, &value)) // to a Local, refusal is an early eviction
+	ttl := l.entries.TTLOf(key, &value)
+	if l.tagger != nil {
+		l.tagger.SetOrWarn(key, value, ttl)
+		return
+	}
+	_ = l.entries.Set(key, &value, ttl) // to a Local, refusal is an early eviction
 }
 
 // SetWithTTL is Set with a TTL for this entry alone. A TTL of zero or less has
 // run out already, so it removes the key; [NoExpiry] never does.
 func (l *Local[K, V]) SetWithTTL(key K, value V, ttl time.Duration) {
+	if l.tagger != nil {
+		l.tagger.SetOrWarn(key, value, ttl)
+		return
+	}
 	_ = l.entries.Set(key, &value, ttl)
 }
 
@@ -105,14 +119,18 @@ const (
 // other write to the key in between. It returns the value that the key has
 // afterwards, and whether it has one. On a closed cache it does not call fn.
 //
-// fn runs under the shard's lock, and so do Weigher and TTLFunc for its result.
+// fn runs under the shard's lock, and so do Weigher, TTLFunc and TagFunc for its result.
 // They should be quick, and may call no method of the cache but Get. Readers do
 // not wait for them. If one of them panics, the key stays as it was.
 func (l *Local[K, V]) Compute(key K, fn func(old V, found bool) (V, Op)) (value V, found bool) {
-	return l.entries.Compute(key, func(old V, found bool) (V, engine.Op) {
+	var tag func(V) ([]*engine.Tag, error)
+	if l.tagger != nil {
+		tag = l.tagger.Computing(key)
+	}
+	return l.entries.ComputeTagged(key, func(old V, found bool) (V, engine.Op) {
 		value, op := fn(old, found)
 		return value, engine.Op(op)
-	})
+	}, tag)
 }
 
 // All yields the entries in no particular order, without counting as a use of
@@ -141,7 +159,7 @@ func (l *Local[K, V]) Resize(bound int64) error {
 func (l *Local[K, V]) SaveTo(w io.Writer) error {
 	codecs, err := l.codecs()
 	if err == nil {
-		err = snapshot.Save(w, &l.entries, codecs)
+		err = snapshot.Save(w, &l.entries, codecs, l.tagger)
 	}
 	if err != nil {
 		return fmt.Errorf("shardcache: saving a snapshot: %w", err)
@@ -155,10 +173,11 @@ func (l *Local[K, V]) SaveTo(w io.Writer) error {
 // before the damage stay.
 //
 // A snapshot knows nothing of later writes, so load it before the cache is in use.
+// With [Options.Tags], it leaves out the entries that those Tags have invalidated since.
 func (l *Local[K, V]) LoadFrom(r io.Reader) error {
 	codecs, err := l.codecs()
 	if err == nil {
-		err = snapshot.Restore(r, &l.entries, codecs)
+		err = snapshot.Restore(r, &l.entries, codecs, l.tagger)
 	}
 	if err != nil {
 		return fmt.Errorf("shardcache: loading a snapshot: %w", err)

@@ -16,7 +16,7 @@ type Stats struct {
 	// Undecodable counts the remote values that the codec could not decode.
 	Undecodable uint64
 	// Unstorable counts the loaded values that could not be encoded for the remote
-	// store, or were too large for it.
+	// store, or were too large for it, or whose tags were over the limits.
 	Unstorable uint64
 
 	// Loads counts the calls of loaders that have returned, and Refreshes those of
@@ -91,6 +91,9 @@ func (c *Cache[K, V]) Stats() Stats {
 		stats.Hits, stats.RemoteHits, stats.Misses = stats.Hits+remote.Hits+remote.OfflineAnswers, remote.Hits, remote.Misses
 		stats.Unreachable, stats.Undecodable, stats.Unstorable = remote.Unreachable, remote.Undecodable, remote.Unstorable
 		stats.StaleAnswers += remote.OfflineAnswers
+	}
+	if c.local.tagger != nil {
+		stats.Unstorable += c.local.tagger.Refused.Load()
 	}
 	return stats
 }

@@ -41,14 +41,18 @@ func (c *Cache[K, V]) Update(ctx context.Context, keys []K, fn func(tx *Tx[K, V]
 	}
 	defer c.updating.Unlock(hashes)
 
+	run := func() error { return tx.run(fn) }
 	if c.remote != nil && len(keys) > 0 {
-		return c.remote.Transact(ctx, tx.cells, func() error { return tx.run(fn) }, &removed)
+		return c.remote.Transact(ctx, tx.cells, run, &removed)
+	}
+	if tagger := c.local.tagger; tagger != nil {
+		run = func() error { return tagger.Transact(ctx, tx.cells, func() error { return tx.run(fn) }) }
 	}
 	for {
 		if err := entries.Err(); err != nil {
 			return err
 		}
-		if conflict, err := entries.Transact(tx.cells, func() error { return tx.run(fn) }, &removed); !conflict {
+		if conflict, err := entries.Transact(tx.cells, run, &removed); !conflict {
 			return err
 		}
 		if err := ctx.Err(); err != nil {

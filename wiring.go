@@ -14,6 +14,7 @@ import (
 	"github.com/shardcache/shardcache/internal/load"
 	"github.com/shardcache/shardcache/internal/remote"
 	"github.com/shardcache/shardcache/internal/snapshot"
+	"github.com/shardcache/shardcache/internal/tags"
 	"github.com/shardcache/shardcache/store"
 	"github.com/shardcache/shardcache/strategies"
 
@@ -103,6 +104,10 @@ func (o *Options[K, V]) remoteConfig() (remote.Config[K, V], error) {
 	}, err
 }
 
+func (o *Options[K, V]) tagsConfig() tags.Config[K, V] {
+	return tags.Config[K, V]{Space: o.Tags.space, Func: o.TagFunc, Grace: o.StaleIfError, Remote: o.Remote != nil, Local: o.bounded()}
+}
+
 // placeByStrategy returns the function that chooses each key's local shard.
 func (o *Options[K, V]) placeByStrategy(shards int) (func(key K, byHash int) int, error) {
 	codec, err := o.keyCodec()
@@ -139,7 +144,7 @@ func (o *Options[K, V]) bounded() bool { return o.MaxEntries > 0 || o.MaxWeight 
 
 // needsMeta reports whether entries in the process can have an engine.Meta.
 func (o *Options[K, V]) needsMeta() bool {
-	return o.Remote != nil || o.NotFoundTTL > 0 || o.RefreshAfter > 0
+	return o.Remote != nil || o.NotFoundTTL > 0 || o.RefreshAfter > 0 || o.Tags != nil
 }
 
 // ttlFunc returns what gives an entry its TTL, or nil if that is always defaultTTL.

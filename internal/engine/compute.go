@@ -21,12 +21,17 @@ const (
 // Compute calls fn with the key's value under the shard's lock, and applies the
 // result. It returns what the key has afterwards.
 func (m *Map[K, V]) Compute(key K, fn func(old V, found bool) (V, Op)) (value V, found bool) {
+	return m.ComputeTagged(key, fn, nil)
+}
+
+// ComputeTagged is Compute, with a function that gives a new value its tags or refuses it.
+func (m *Map[K, V]) ComputeTagged(key K, fn func(V, bool) (V, Op), tag func(V) ([]*Tag, error)) (value V, found bool) {
 	if m.tables.Closed.Load() {
 		return value, false
 	}
 	s, hash := m.route(key)
 	var removed Removals[K, V]
-	value, found, overdrawn := m.compute(s, key, hash, fn, &removed)
+	value, found, overdrawn := m.compute(s, key, hash, fn, tag, &removed)
 	if overdrawn {
 		m.evictToBound(s, key, hash, &removed)
 	}
@@ -35,7 +40,7 @@ func (m *Map[K, V]) Compute(key K, fn func(old V, found bool) (V, Op)) (value V,
 }
 
 func (m *Map[K, V]) compute(
-	s *shard[K, V], key K, hash uint64, fn func(V, bool) (V, Op), removed *Removals[K, V],
+	s *shard[K, V], key K, hash uint64, fn func(V, bool) (V, Op), tag func(V) ([]*Tag, error), removed *Removals[K, V],
 ) (none V, found, overdrawn bool) {
 	s.lock()
 	defer m.unlock(s)
@@ -44,7 +49,10 @@ func (m *Map[K, V]) compute(
 	defer s.releaseLocked(key, hash)
 
 	var old V
-	_, _, found = s.table.Read(key, hash, &old)
+	meta, _, found := s.table.Read(key, hash, &old)
+	if found && m.invalidated(meta) {
+		old, found = none, false
+	}
 	switch value, op := fn(old, found); op {
 	case Keep:
 		return old, found, false
@@ -53,6 +61,14 @@ func (m *Map[K, V]) compute(
 		return none, false, false
 	case Store:
 		spec, now := m.spec(key, &value, m.TTLOf(key, &value))
+		if tag != nil {
+			tags, err := tag(value)
+			if err != nil {
+				m.deleteLocked(s, key, hash, now, removed)
+				return none, false, false
+			}
+			spec.Meta = spec.Meta.WithTags(tags)
+		}
 		overdrawn, err := m.storeLocked(s, key, hash, &value, spec, now, removed)
 		if err != nil || spec.Deadline <= now {
 			return none, false, false

@@ -53,7 +53,7 @@ func (m *Map[K, V]) byHeat(shards []shard[K, V], now expiry.Time) (levels [evict
 	for s, batch := range m.batches(shards) {
 		for i := range batch.Entries {
 			e := &batch.Entries[i]
-			if e.Deadline <= now || e.Meta.IsAbsent() {
+			if e.Deadline <= now || !m.isValue(e.Meta) {
 				continue
 			}
 			level := &levels[s.table.Recency.Heat(e.Mark())]
@@ -78,7 +78,7 @@ func (m *Map[K, V]) Full() bool { return m.room.Load() <= 0 }
 
 // Import inserts an entry if its key is free and there is room. The entry lasts no
 // longer than if it were written at now, and is due for a refresh at once.
-func (m *Map[K, V]) Import(e *Exported[K, V], heat uint8, now expiry.Time) {
+func (m *Map[K, V]) Import(e *Exported[K, V], heat uint8, tags []*Tag, now expiry.Time) {
 	limit := min(e.Limit, now.Add(max(m.TTLOf(e.Key, &e.Value), 0)))
 	spec := table.EntrySpec{Deadline: min(e.Deadline, limit), Limit: limit, Weight: m.weigh(e.Key, &e.Value)}
 	if m.tables.Idle > 0 {
@@ -87,6 +87,7 @@ func (m *Map[K, V]) Import(e *Exported[K, V], heat uint8, now expiry.Time) {
 	if m.refreshAfter > 0 {
 		spec.Meta = table.NewMeta(now)
 	}
+	spec.Meta = spec.Meta.WithTags(tags)
 	s, hash := m.route(e.Key)
 	s.lock()
 	defer m.unlock(s)

@@ -22,7 +22,7 @@ func (m *Map[K, V]) Visit(first, end int, yield func(K, V) bool) {
 				if !found {
 					e.Value, e.Meta, found = s.table.Peek(e.Key, m.tables.Hasher.Hash(e.Key))
 				}
-				if found && !e.Meta.IsAbsent() && !yield(e.Key, e.Value) {
+				if found && m.isValue(e.Meta) && !yield(e.Key, e.Value) {
 					return
 				}
 			}

@@ -10,6 +10,19 @@ import (
 // Meta is what the layers above keep with an entry.
 type Meta = table.Meta
 
+// A Tag is shared by entries, and ends them all when it stops holding.
+type Tag = table.Tag
+
+// Forever is the lease of a Tag that holds until it is suspended.
+var Forever = table.Forever
+
+// invalidated reports whether a tag has ended an entry. It keeps its place until it
+// expires, is evicted or is written over.
+func (m *Map[K, V]) invalidated(meta *Meta) bool { return meta.Invalidated(m.Clock(), expiry.Unread) }
+
+// isValue reports whether an entry that has not expired has a value to serve.
+func (m *Map[K, V]) isValue(meta *Meta) bool { return !meta.IsAbsent() && !m.invalidated(meta) }
+
 // LookupWithTTL is Lookup that tells how long the entry lasts if nothing touches it.
 func (m *Map[K, V]) LookupWithTTL(key K) (none V, _ *Meta, left time.Duration, found bool) {
 	if _, found := m.Get(key); !found {
@@ -32,7 +45,7 @@ func (m *Map[K, V]) Inspect(key K) (table.Entry[K, V], bool) {
 // Stale returns a key's value, even if it expired within the grace period.
 func (m *Map[K, V]) Stale(key K) (V, *Meta, bool) {
 	e, found := m.Inspect(key)
-	if !found || e.Meta.IsAbsent() || m.tables.Clock.Passed(e.Deadline.Add(m.grace), expiry.Unread) {
+	if !found || !m.isValue(e.Meta) || m.tables.Clock.Passed(e.Deadline.Add(m.grace), expiry.Unread) {
 		return *new(V), nil, false
 	}
 	return e.Value, e.Meta, true
@@ -74,6 +87,15 @@ func (d *Draft) Meta() *Meta {
 
 // SetMeta gives the entry a Meta, which other entries may share.
 func (d *Draft) SetMeta(meta *Meta) { d.spec.Meta = meta }
+
+// Tag gives the entry tags, in a Meta of its own.
+func (d *Draft) Tag(tags []*Tag) { d.spec.Meta = d.spec.Meta.WithTags(tags) }
+
+// Store is Set for a draft.
+func (m *Map[K, V]) Store(key K, value *V, d Draft) error {
+	s, hash := m.route(key)
+	return m.setUnderLock(s, key, hash, value, d.spec, d.now)
+}
 
 // EndBy makes sure that a draft's entry is gone at deadline.
 func (m *Map[K, V]) EndBy(d *Draft, deadline expiry.Time) {

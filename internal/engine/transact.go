@@ -23,6 +23,8 @@ type Cell[K comparable, V any] struct {
 	TTL     time.Duration
 	// KeepEnd makes a written value run out at End, of which TTL is then an estimate.
 	KeepEnd bool
+	// Tags go with a written value.
+	Tags []*Tag
 
 	shard     *shard[K, V]
 	hash      uint64
@@ -35,7 +37,7 @@ type Cell[K comparable, V any] struct {
 // It then makes all the writes that run asked for, or reports a conflict and makes none.
 //
 // It locks the keys' shards twice: to read and pin the keys, and to write them if
-// they are still pinned. Every write unpins its key. Expiry and eviction do not, and
+// they are still pinned. Every write unpins its key. Expiry, eviction and tags do not, and
 // show as a key that has gone. Callers take turns, so a key has one pin at most.
 func (m *Map[K, V]) Transact(cells []Cell[K, V], run func() error, removed *Removals[K, V]) (conflict bool, err error) {
 	order := make([]int, 0, FewKeys)
@@ -50,7 +52,7 @@ func (m *Map[K, V]) Transact(cells []Cell[K, V], run func() error, removed *Remo
 
 	m.lockAll(order)
 	for i := range cells {
-		cells[i].pinLocked()
+		m.pinLocked(&cells[i])
 	}
 	m.unlockAll(order)
 
@@ -80,7 +82,7 @@ func (m *Map[K, V]) Transact(cells []Cell[K, V], run func() error, removed *Remo
 			if c.draft = m.Draft(c.Key, &c.Value, c.TTL); c.KeepEnd {
 				m.EndBy(&c.draft, c.End)
 			}
-			if m.tooHeavy(c.draft.spec.Weight) {
+			if c.draft.Tag(c.Tags); m.tooHeavy(c.draft.spec.Weight) {
 				return false, m.weightError(c.draft.spec.Weight)
 			}
 		}
@@ -101,7 +103,7 @@ func (m *Map[K, V]) unlockAll(order []int) {
 	}
 }
 
-func (c *Cell[K, V]) pinLocked() {
+func (m *Map[K, V]) pinLocked(c *Cell[K, V]) {
 	s := c.shard
 	if s.reserved.pinned == nil {
 		s.reserved.pinned = map[K]struct{}{}
@@ -110,7 +112,7 @@ func (c *Cell[K, V]) pinLocked() {
 	s.table.Hold(c.Key, c.hash)
 	var value V
 	meta, _, found := s.table.Read(c.Key, c.hash, &value)
-	if c.existed = found && !meta.IsAbsent(); c.existed {
+	if c.existed = found && m.isValue(meta); c.existed {
 		e, _ := s.table.Inspect(c.Key, c.hash)
 		c.Value, c.Found, c.End = value, true, e.Limit
 	}
@@ -129,7 +131,7 @@ func (m *Map[K, V]) commitLocked(cells []Cell[K, V], removed *Removals[K, V]) bo
 		c := &cells[i]
 		_, pinned := c.shard.reserved.pinned[c.Key]
 		_, meta, found := c.shard.table.Peek(c.Key, c.hash)
-		if !pinned || c.existed != (found && !meta.IsAbsent()) {
+		if !pinned || c.existed != (found && m.isValue(meta)) {
 			return false
 		}
 	}

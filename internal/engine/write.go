@@ -156,7 +156,7 @@ func (m *Map[K, V]) deleteLocked(s *shard[K, V], key K, hash uint64, now expiry.
 	cause := m.causeOf(old.Deadline, now, Deleted)
 	m.room.Add(m.dropped(s, removed, &old, cause))
 	s.policy.Trim()
-	return cause == Deleted
+	return cause == Deleted && !m.invalidated(old.Meta)
 }
 
 // Clear removes every entry that was stored before the call. It empties one

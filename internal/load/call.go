@@ -80,6 +80,8 @@ type Call[K comparable, V any] struct {
 	group  *Group[K, V]
 	loader Loader[K, V]
 	search Search[V]
+	// event is the last of the group's events before the call.
+	event uint64
 	// parent is the load whose loader made the call, if any.
 	parent *task
 	// own is the load that this round starts, if any.
@@ -115,6 +117,7 @@ func (g *Group[K, V]) Many(ctx context.Context, keys, due []K, loader func(conte
 // resolve gives each request an outcome.
 func (c *Call[K, V]) resolve() {
 	g := c.group
+	c.event = g.events.Load()
 	c.validate()
 	c.search = g.coordinator.Search(c)
 	c.search.Find()
@@ -235,7 +238,7 @@ func (c *Call[K, V]) await(r *Request[K, V]) {
 		defer c.parent.endWait(e)
 	}
 	if c.wait(r, l.Done(), nil) {
-		r.takeOutcome()
+		c.takeOutcome(r)
 	}
 }
 
@@ -287,11 +290,13 @@ func isClosed(ch <-chan struct{}) bool {
 }
 
 // takeOutcome reads the job of a load that has ended.
-func (r *Request[K, V]) takeOutcome() {
+func (c *Call[K, V]) takeOutcome(r *Request[K, V]) {
 	switch cause := r.job.Load.Cause(); {
 	case cause == nil:
 		job := r.job.get()
-		r.Value, r.Err, r.Uncoordinated = job.Value, job.Err, r.Uncoordinated || job.Uncoordinated
+		if r.Uncoordinated = r.Uncoordinated || job.Uncoordinated; !job.tooOldFor(c.event) {
+			r.Value, r.Err = job.Value, job.Err
+		}
 	case errors.Is(cause, errAbandoned):
 	default:
 		r.Err = cause

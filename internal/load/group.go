@@ -76,6 +76,9 @@ type Group[K comparable, V any] struct {
 	limiter     *limiter // nil without MaxLoads
 	backoff     *backoff // nil without stale values and refreshes
 	calls       sync.Pool
+	tagger      Tagger[K, V] // nil without tags
+	// events numbers the starts and the checks of tagged loads.
+	events atomic.Uint64
 
 	refreshing, abandoned atomic.Int32
 

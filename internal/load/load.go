@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -46,12 +47,14 @@ type Job[K comparable, V any] struct {
 	Key   K
 	Value V
 	Err   error
+	// Tagging is nil without tags, and for a job that failed.
+	Tagging *Tagging
 	// Wanted jobs go to the loader.
 	Wanted bool
 	// Uncoordinated is passed on to the requests that wait for the job.
 	Uncoordinated bool
-	// reserved says that the job was given its key's reservation.
-	reserved bool
+	// Reserved says that the job was given its key's reservation.
+	Reserved bool
 	// paced says that an older value can be served, so a failure makes the loader rest.
 	paced bool
 }
@@ -188,10 +191,16 @@ func (l *Load[K, V]) run() {
 		l.End(cause)
 	}()
 	l.limiter.await(&l.task)
-	if l.claim.Acquire(); !l.Ended() {
+	var settle func()
+	if l.claim.Acquire(); !l.Ended() && slices.ContainsFunc(l.Jobs, func(job Job[K, V]) bool { return job.Wanted }) {
+		if l.group.tagger != nil {
+			settle = l.beginTagging()
+		}
 		l.callLoader()
 	}
-	l.limiter.exit(&l.task)
+	if l.limiter.exit(&l.task); settle != nil {
+		settle()
+	}
 	l.claim.Finish()
 	cause = nil
 }
@@ -206,12 +215,9 @@ func (l *Load[K, V]) callLoader() {
 			}
 		}
 	}
-	if len(keys) == 0 && !l.Jobs[0].Wanted {
-		return
-	}
 	g := l.group
 	start := l.TimedFrom() // spares a load that had nothing to acquire a reading of the clock
-	if l.claim.Decided() != nil {
+	if l.claim.Decided() != nil || g.tagger != nil {
 		start = g.entries.Clock().Now()
 	}
 	g.started.Inc()
@@ -270,6 +276,8 @@ func (l *Load[K, V]) Outcome(job *Job[K, V]) (notFound bool, ttl time.Duration, 
 	switch {
 	case l.Ended():
 		return false, 0, false
+	case job.Tagging != nil:
+		return job.Err != nil, job.Tagging.TTL, !job.Tagging.Dropped
 	case job.Err == nil:
 		return false, l.group.entries.TTLOf(job.Key, &job.Value), true
 	case errors.Is(job.Err, ErrNotFound):

@@ -22,7 +22,7 @@ func (s Sharing[K, V]) admits(held engine.Reservation) bool {
 }
 
 func (j JobRef[K, V]) reservation(version uint32) engine.Reservation {
-	j.get().reserved = true
+	j.get().Reserved = true
 	return engine.Reservation{Owner: j.Load, Index: int32(j.Index), Version: version}
 }
 
@@ -67,7 +67,7 @@ func (l *Load[K, V]) Commit(admit func(key K, d engine.Draft) (engine.Draft, boo
 	defer entries.Notify(&removed) // after all the keys are free, as a listener may ask for one
 	for i := range l.Jobs {
 		job := &l.Jobs[i]
-		if !job.reserved {
+		if !job.Reserved {
 			continue
 		}
 		var d engine.Draft
@@ -76,6 +76,9 @@ func (l *Load[K, V]) Commit(admit func(key K, d engine.Draft) (engine.Draft, boo
 			d = entries.DraftAbsent(ttl)
 		} else if ok {
 			d = entries.Draft(job.Key, &job.Value, ttl)
+		}
+		if job.Tagging != nil {
+			d.Tag(job.Tagging.Tags)
 		}
 		if ok && admit != nil {
 			d, ok = admit(job.Key, d)
@@ -91,7 +94,7 @@ func (l *Load[K, V]) Commit(admit func(key K, d engine.Draft) (engine.Draft, boo
 // CancelReservations frees the keys of a load that stores nothing.
 func (l *Load[K, V]) CancelReservations() {
 	for i := range l.Jobs {
-		if job := &l.Jobs[i]; job.reserved {
+		if job := &l.Jobs[i]; job.Reserved {
 			l.group.entries.Cancel(job.Key, l)
 		}
 	}

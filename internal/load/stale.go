@@ -54,7 +54,7 @@ func (c *Call[K, V]) stopWaiting() {
 	for i := range c.Requests {
 		// Its load may have ended during the wait for another key.
 		if r := &c.Requests[i]; r.job.Load != nil && r.job.Load.Ended() {
-			r.takeOutcome()
+			c.takeOutcome(r)
 		}
 	}
 	c.answerStale(true, func(r *Request[K, V]) bool { return r.Pending() && r.HasStale })

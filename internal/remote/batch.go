@@ -71,6 +71,10 @@ func (c *Cache[K, V]) SetMany(ctx context.Context, values map[K]V, fail func(K, 
 		spent   []K      // their TTL has run out
 		refused []string // their new values cannot be stored, so their old ones are stale
 	)
+	refuse := func(key K, text string, err error) {
+		fail(key, err)
+		refused = append(refused, text)
+	}
 	for key, value := range values {
 		ttl := c.entries.TTLOf(key, &value)
 		if ttl <= 0 {
@@ -84,11 +88,13 @@ func (c *Cache[K, V]) SetMany(ctx context.Context, values map[K]V, fail func(K, 
 		}
 		data, err := c.encode(room, value)
 		if err != nil {
-			fail(key, err)
-			refused = append(refused, text)
+			refuse(key, text, err)
 			continue
 		}
 		keys, entries = append(keys, key), append(entries, store.Entry{Key: text, Value: data, TTL: ttl})
+	}
+	if c.config.Tagger != nil {
+		keys, entries = c.sealMany(ctx, keys, entries, values, refuse)
 	}
 	eachFailure(keys, c.namespace.SetMany(ctx, entries), fail)
 	if len(spent) > 0 {

@@ -184,14 +184,23 @@ func (cl *claim[K, V]) fill() {
 	}
 }
 
-// fillOf reports false for a job that failed.
+// fillOf reports false for a job that failed, or whose tags could not be checked.
 func (cl *claim[K, V]) fillOf(job *load.Job[K, V], room *encode.Arena) (fill store.Fill, ok bool) {
-	if fill.NotFound, fill.TTL, ok = cl.load.Outcome(job); !ok || fill.NotFound || fill.TTL <= 0 {
+	if fill.NotFound, fill.TTL, ok = cl.load.Outcome(job); !ok || fill.TTL <= 0 {
 		return fill, ok
+	}
+	if job.Tagging != nil && job.Tagging.Header == nil {
+		return fill, false
 	}
 	c := cl.cache
 	var err error
-	if fill.Value, err = c.encode(room, job.Value); err != nil {
+	if !fill.NotFound {
+		fill.Value, err = c.encode(room, job.Value)
+	}
+	if err == nil && job.Tagging != nil {
+		fill, err = sealFill(fill, job.Tagging)
+	}
+	if err != nil {
 		// The callers get the value all the same, and any old one is out of date.
 		c.unstorable.Warn(c.entries.Log(), "shardcache: a loaded value cannot be stored", "cache", c.config.Spec.Name, "error", err)
 		return store.Fill{}, true

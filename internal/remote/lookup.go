@@ -35,6 +35,8 @@ type lookup[K comparable, V any] struct {
 type keyState struct {
 	text  string
 	found store.Found
+	// tags go with a copy of what was found.
+	tags []*engine.Tag
 	// asked says that the latest look included the key, and version is the tier's from before it.
 	asked   bool
 	version uint32
@@ -112,10 +114,11 @@ func (l *lookup[K, V]) look(ctx context.Context) {
 		found = make([]store.Found, len(texts))
 	}
 	asked, err := c.now(), c.entries.Err()
+	var held [][]*engine.Tag
 	silent := false // the store had time to answer, and did not
 	if err == nil {
 		silent = c.config.StaleIfOffline > 0 && ctx.Err() == nil
-		err = l.namespace().Look(ctx, texts, found)
+		held, err = l.ask(ctx, texts, found)
 		silent = silent && errors.Is(err, context.DeadlineExceeded)
 	}
 
@@ -129,7 +132,9 @@ func (l *lookup[K, V]) look(ctx context.Context) {
 		}
 		if err == nil {
 			l.apply(i, found[0])
-			found = found[1:]
+			if found = found[1:]; held != nil {
+				k.tags, held = held[0], held[1:]
+			}
 		}
 		offline := !l.counted && (silent || err == nil && k.found.State == store.Unreachable)
 		if c.tier != nil && c.tier.outage != nil && c.tier.outage.answer(r, k, offline, &removed) {

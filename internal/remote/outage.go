@@ -40,17 +40,17 @@ func (o *outage[K, V]) answer(r *load.Request[K, V], k *keyState, offline bool, 
 		return false
 	}
 	if !offline {
-		if !clock.Covers(e.Meta.Lease, now) && k.found.State != store.Unreachable {
+		if e.Meta.Lapsed(clock, now) && k.found.State != store.Unreachable {
 			c.entries.Remove(r.Key, removed)
 		}
 		return false
 	}
-	end := clock.EndOf(e.Meta.Lease).Add(c.config.StaleIfOffline)
-	if end <= now {
+	end, vouched := e.Meta.LeasesEnd(clock)
+	if end = end.Add(c.config.StaleIfOffline); !vouched || end <= now {
 		return false
 	}
 	r.Value, r.Err, k.found.TTL = e.Value, load.ErrOf(e.Meta), min(e.Deadline, end).Sub(now)
-	if c.offlineAnswers.Add(1); !clock.Covers(e.Meta.Lease, now) {
+	if c.offlineAnswers.Add(1); e.Meta.Lapsed(clock, now) {
 		o.watch(k.text, end)
 	}
 	return true

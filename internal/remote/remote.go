@@ -27,6 +27,7 @@ import (
 	"github.com/shardcache/shardcache/internal/engine"
 	"github.com/shardcache/shardcache/internal/expiry"
 	"github.com/shardcache/shardcache/internal/load"
+	"github.com/shardcache/shardcache/internal/tags"
 	"github.com/shardcache/shardcache/store"
 )
 
@@ -42,6 +43,8 @@ type Config[K comparable, V any] struct {
 	PlainKeys, PlainValues bool
 	// Tier says that the map keeps copies, and not only reservations.
 	Tier bool
+	// Tagger is nil without tags.
+	Tagger *tags.Tagger[K, V]
 
 	LoadTimeout, RefreshAfter, StaleIfOffline time.Duration
 }
@@ -69,7 +72,7 @@ type Cache[K comparable, V any] struct {
 // New opens a cache's part of a store. It does no I/O.
 func New[K comparable, V any](config Config[K, V], entries *engine.Map[K, V]) (*Cache[K, V], error) {
 	config.Spec.Shape = store.Shape(config.Codec)
-	namespace, err := config.Store.Open(config.Spec)
+	namespace, err := config.open(config.Spec)
 	if err != nil {
 		return nil, err
 	}
@@ -79,7 +82,7 @@ func New[K comparable, V any](config Config[K, V], entries *engine.Map[K, V]) (*
 		timed: sync.OnceValues(func() (store.Namespace, error) {
 			spec := config.Spec
 			spec.TTLs = true
-			return config.Store.Open(spec)
+			return config.open(spec)
 		}),
 		terms:         namespace.Terms(),
 		entries:       entries,
@@ -181,6 +184,9 @@ func (c *Cache[K, V]) Set(ctx context.Context, key K, value V, ttl time.Duration
 	room := encode.Borrow()
 	defer room.Return()
 	data, err := c.encode(room, value)
+	if err == nil && c.config.Tagger != nil {
+		data, err = c.seal(ctx, key, value, ttl, data)
+	}
 	switch {
 	case err == nil:
 		return c.namespace.Set(ctx, text, data, ttl)

@@ -125,6 +125,7 @@ func (t *tier[K, V]) copy(r *load.Request[K, V], k *keyState, asked expiry.Time,
 	default:
 		d.Meta().Lease = lease
 	}
+	d.Tag(k.tags)
 	t.entries.StoreIf(r.Key, &r.Value, d, removed, func() bool { return t.version(r.Key) == k.version })
 }
 

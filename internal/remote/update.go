@@ -5,6 +5,7 @@ import (
 
 	"github.com/shardcache/shardcache/internal/encode"
 	"github.com/shardcache/shardcache/internal/engine"
+	"github.com/shardcache/shardcache/internal/tags"
 	"github.com/shardcache/shardcache/store"
 )
 
@@ -28,7 +29,7 @@ func (c *Cache[K, V]) Transact(ctx context.Context, cells []engine.Cell[K, V], r
 	}()
 	room := encode.Borrow()
 	defer room.Return()
-	return c.namespace.Update(ctx, texts, func(stored []store.Cell) error {
+	edit := func(stored []store.Cell) error {
 		if err := c.decodeCells(stored, cells); err != nil {
 			return err
 		}
@@ -37,7 +38,13 @@ func (c *Cache[K, V]) Transact(ctx context.Context, cells []engine.Cell[K, V], r
 		}
 		room.Reset()
 		return c.encodeCells(cells, stored, room)
-	})
+	}
+	if tagged, ok := c.namespace.(*tags.Namespace); ok {
+		return tagged.Edit(ctx, texts, edit, func(i int) tags.Write {
+			return c.config.Tagger.Write(cells[i].Key, cells[i].Value, cells[i].TTL)
+		})
+	}
+	return c.namespace.Update(ctx, texts, edit)
 }
 
 func (c *Cache[K, V]) decodeCells(stored []store.Cell, cells []engine.Cell[K, V]) (err error) {

@@ -41,18 +41,26 @@ func newReader(from io.Reader) (*reader, error) {
 	case err != nil:
 		return nil, err
 	}
-	if found := binary.LittleEndian.Uint16(start[len(magic):]); found != version {
-		return nil, fmt.Errorf("the snapshot has format version %d, and this release reads version %d", found, version)
+	fields := 4
+	switch found := binary.LittleEndian.Uint16(start[len(magic):]); found {
+	case version:
+	case taggedVersion:
+		fields += 2
+	default:
+		return nil, fmt.Errorf("the snapshot has format version %d, and this release reads versions %d and %d", found, version, taggedVersion)
 	}
 	block, err := r.readBlock()
 	if err != nil {
 		return nil, err
 	}
-	if len(block) != 4*8 {
+	if len(block) != fields*8 {
 		return nil, fmt.Errorf("%w: its header has %d bytes", errDamaged, len(block))
 	}
-	field := func(i int) uint64 { return binary.LittleEndian.Uint64(block[8*i:]) }
-	r.Header = header{time.Unix(0, int64(field(0))), field(1), field(2), field(3)}
+	var field [6]uint64
+	for i := range fields {
+		field[i] = binary.LittleEndian.Uint64(block[8*i:])
+	}
+	r.Header = header{time.Unix(0, int64(field[0])), field[1], field[2], field[3], field[4], field[5]}
 	return r, nil
 }
 

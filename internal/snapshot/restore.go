@@ -2,6 +2,7 @@ package snapshot
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -9,11 +10,13 @@ import (
 
 	"github.com/shardcache/shardcache/internal/engine"
 	"github.com/shardcache/shardcache/internal/expiry"
+	"github.com/shardcache/shardcache/internal/tags"
 	"github.com/shardcache/shardcache/store"
 )
 
-// Restore adds the entries of a snapshot to a map, until that is full.
-func Restore[K comparable, V any](from io.Reader, m *engine.Map[K, V], codecs Codecs[K, V]) error {
+// Restore adds the entries of a snapshot to a map, until that is full. A tagger, if there
+// is one, treats them as the results of a load that began when the snapshot did.
+func Restore[K comparable, V any](from io.Reader, m *engine.Map[K, V], codecs Codecs[K, V], tagger *tags.Tagger[K, V]) error {
 	in, err := newReader(from)
 	switch keyShape, valueShape := codecs.shapes(); {
 	case err != nil:
@@ -30,6 +33,10 @@ func Restore[K comparable, V any](from io.Reader, m *engine.Map[K, V], codecs Co
 	m.ExpectImports(in.Header.Records)
 	defer m.ExpectImports(0)
 
+	var since *tags.Mark
+	if tagger != nil {
+		since = tagger.Space.MarkAt(in.Header.Tags, in.Header.Position)
+	}
 	var r record
 	for m.Err() == nil {
 		if more, err := in.Next(&r); !more {
@@ -45,7 +52,11 @@ func Restore[K comparable, V any](from io.Reader, m *engine.Map[K, V], codecs Co
 		if e.Value, err = codecs.Value.Decode(bytes.Clone(r.Value)); err != nil {
 			return fmt.Errorf("a value does not decode: %w", err)
 		}
-		m.Import(&e, r.Heat, now)
+		if tagger == nil {
+			m.Import(&e, r.Heat, nil, now)
+		} else if held, err := tagger.TagsOf(context.Background(), since, e.Key, e.Value, r.Limit); err == nil {
+			m.Import(&e, r.Heat, held, now)
+		}
 	}
 	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/shardcache/shardcache/internal/encode"
 	"github.com/shardcache/shardcache/internal/engine"
 	"github.com/shardcache/shardcache/internal/expiry"
+	"github.com/shardcache/shardcache/internal/tags"
 	"github.com/shardcache/shardcache/store"
 )
 
@@ -22,10 +23,13 @@ func (c Codecs[K, V]) shapes() (key, value uint64) {
 	return store.Shape(store.JSON[K]()), store.Shape(c.Value)
 }
 
-// Save writes a snapshot of a map, hottest entries first.
-func Save[K comparable, V any](w io.Writer, m *engine.Map[K, V], codecs Codecs[K, V]) error {
+// Save writes a snapshot of a map, hottest entries first. tagger is nil without tags.
+func Save[K comparable, V any](w io.Writer, m *engine.Map[K, V], codecs Codecs[K, V], tagger *tags.Tagger[K, V]) error {
 	h, now := header{Saved: time.Now()}, m.Clock().Now()
 	h.KeyShape, h.ValueShape = codecs.shapes()
+	if tagger != nil {
+		h.Tags, h.Position = tagger.Space.Position()
+	}
 	var chunks []engine.Chunk[K, V]
 	if chunks, h.Records = m.Export(now); m.Err() != nil {
 		return m.Err() // some shards may have been emptied before they were copied

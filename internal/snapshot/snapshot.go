@@ -10,6 +10,10 @@
 // saved is in Unix nanoseconds. ttl and limit are nanoseconds from then, and zero
 // for never. A checksum is the CRC-32C of all lengths and payloads up to it, so a
 // block that is missing or out of place shows as well as one that is damaged.
+//
+// A cache with tags writes version 2, whose header says where its invalidations stood:
+//
+//	header   = saved:i64 keyShape:u64 valueShape:u64 records:u64 tags:u64 position:u64
 package snapshot
 
 import (
@@ -20,8 +24,9 @@ import (
 )
 
 const (
-	magic   = "shardcache"
-	version = 1
+	magic         = "shardcache"
+	version       = 1
+	taggedVersion = 2
 
 	// A block is written once it has reached blockSize.
 	blockSize = 64 << 10
@@ -36,6 +41,8 @@ type header struct {
 	KeyShape, ValueShape uint64
 	// Records is only a hint, for making room.
 	Records uint64
+	// Tags is the identity of the cache's tags, or zero, and Position is theirs.
+	Tags, Position uint64
 }
 
 // record is one entry.

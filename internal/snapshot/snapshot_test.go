@@ -155,7 +155,7 @@ func TestBadSnapshotsGiveTheirCause(t *testing.T) {
 		assert.Error(t, load(damaged), "bit %d", bit)
 	}
 	assert.ErrorContains(t, load([]byte("key,value\n1,2\n")), "not a shardcache snapshot")
-	assert.ErrorContains(t, load([]byte("shardcache\x02\x00")), "version 2")
+	assert.ErrorContains(t, load([]byte("shardcache\x03\x00")), "version 3")
 	assert.ErrorContains(t, cachetest.NewLocal(t, shardcache.Options[string, int]{MaxEntries: 1}).LoadFrom(bytes.NewReader(file)), "key type")
 	assert.ErrorContains(t, cachetest.NewLocal(t, shardcache.Options[int, uint]{MaxEntries: 1}).LoadFrom(bytes.NewReader(file)), "value type")
 

@@ -20,11 +20,15 @@ type writer struct {
 
 // newWriter begins a snapshot.
 func newWriter(to io.Writer, h header) (*writer, error) {
-	if _, err := to.Write(binary.LittleEndian.AppendUint16([]byte(magic), version)); err != nil {
+	format, fields := uint16(version), []uint64{uint64(h.Saved.UnixNano()), h.KeyShape, h.ValueShape, h.Records}
+	if h.Tags != 0 {
+		format, fields = taggedVersion, append(fields, h.Tags, h.Position)
+	}
+	if _, err := to.Write(binary.LittleEndian.AppendUint16([]byte(magic), format)); err != nil {
 		return nil, err
 	}
 	w := &writer{to: to, block: make([]byte, lengthSize, 2*blockSize)}
-	for _, field := range []uint64{uint64(h.Saved.UnixNano()), h.KeyShape, h.ValueShape, h.Records} {
+	for _, field := range fields {
 		w.block = binary.LittleEndian.AppendUint64(w.block, field)
 	}
 	return w, w.flush()

@@ -1,7 +1,9 @@
 package table
 
 import (
+	"slices"
 	"sync/atomic"
+	"unsafe"
 
 	"github.com/shardcache/shardcache/internal/expiry"
 )
@@ -14,6 +16,9 @@ type Meta struct {
 	RefreshAt atomic.Int64
 	// Lease, if not nil, must hold for the entry to be served.
 	Lease *expiry.Lease
+	// firstTag and tagCount are a slice, in half the room. All its tags must hold too.
+	firstTag **Tag
+	tagCount uint32
 	// Absent marks a record that the key has no value.
 	Absent bool
 }
@@ -25,10 +30,66 @@ func NewMeta(refreshAt expiry.Time) *Meta {
 	return &meta
 }
 
+// WithTags returns a Meta like m, which may be nil, that has these tags.
+func (m *Meta) WithTags(tags []*Tag) *Meta {
+	if len(tags) == 0 {
+		return m
+	}
+	// A few tags share one cache line with their Meta.
+	line := new(struct {
+		Meta
+		few [4]*Tag
+	})
+	if line.RefreshAt.Store(int64(expiry.Never)); m != nil {
+		line.RefreshAt.Store(m.RefreshAt.Load())
+		line.Lease, line.Absent = m.Lease, m.Absent
+	}
+	line.firstTag, line.tagCount = &line.few[0], uint32(len(tags))
+	if copy(line.few[:], tags) < len(tags) {
+		line.firstTag = &slices.Clone(tags)[0]
+	}
+	return &line.Meta
+}
+
+func (m *Meta) tags() []*Tag { return unsafe.Slice(m.firstTag, m.tagCount) }
+
+// timed reports whether a hit on the entry needs the time.
+func (m *Meta) timed() bool { return m.Lease != nil || m.RefreshAt.Load() != int64(expiry.Never) }
+
 // Lapsed reports whether something other than its deadline has ended an entry. Every
 // hit on an entry with a Meta asks it. now is as for [expiry.Near].
 func (m *Meta) Lapsed(clock *expiry.Clock, now expiry.Time) bool {
-	return m.Lease != nil && !clock.Covers(m.Lease, now)
+	return m.Lease != nil && !clock.Covers(m.Lease, now) || m.Invalidated(clock, now)
+}
+
+// Invalidated reports whether one of the entry's tags does not hold. m may be nil.
+func (m *Meta) Invalidated(clock *expiry.Clock, now expiry.Time) bool {
+	return m != nil && m.tagCount != 0 && m.invalidated(clock, now)
+}
+
+func (m *Meta) invalidated(clock *expiry.Clock, now expiry.Time) bool {
+	for _, tag := range m.tags() {
+		if lease := tag.lease.Load(); lease != Forever && (lease == nil || !clock.Covers(lease, now)) {
+			return true
+		}
+	}
+	return false
+}
+
+// LeasesEnd returns when the first lease of an entry that has one ends, counting those of
+// its tags. It reports false if a tag is suspended.
+func (m *Meta) LeasesEnd(clock *expiry.Clock) (expiry.Time, bool) {
+	end := clock.EndOf(m.Lease)
+	for _, tag := range m.tags() {
+		switch lease := tag.lease.Load(); lease {
+		case nil:
+			return 0, false
+		case Forever:
+		default:
+			end = min(end, clock.EndOf(lease))
+		}
+	}
+	return end, true
 }
 
 // IsAbsent reports whether the entry records that its key has no value. m may be nil.
@@ -36,3 +97,29 @@ func (m *Meta) IsAbsent() bool { return m != nil && m.Absent }
 
 // Due reports whether the entry is due for a refresh. m may be nil.
 func (m *Meta) Due(now expiry.Time) bool { return m != nil && expiry.Time(m.RefreshAt.Load()) <= now }
+
+// A Tag is shared by all the entries that carry one version of a tag, so one store ends
+// them all. It holds while its lease does. It starts with none, which is to be suspended.
+type Tag struct {
+	lease atomic.Pointer[expiry.Lease]
+	// Version is its owner's own.
+	Version uint64
+}
+
+// Forever stands for the lease of a tag that holds until it is suspended.
+var Forever = new(expiry.Lease)
+
+// Vouch gives the tag a lease.
+func (t *Tag) Vouch(lease *expiry.Lease) { t.lease.Store(lease) }
+
+// Suspend takes the tag's lease away.
+func (t *Tag) Suspend() { t.lease.Store(nil) }
+
+// Suspended reports whether the tag has no lease.
+func (t *Tag) Suspended() bool { return t.lease.Load() == nil }
+
+// Holds reports whether entries with the tag may be served now.
+func (t *Tag) Holds() bool {
+	lease := t.lease.Load()
+	return lease == Forever || lease != nil && lease.Holds()
+}

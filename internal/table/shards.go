@@ -76,11 +76,14 @@ func (ss *Shards[K, V]) Lookup(key K, value *V) (*Meta, expiry.Time, bool) {
 	}
 	slot.remark(state, t.Recency.Touch(state.mark()))
 	now := expiry.Unread
-	if deadline != expiry.Never || meta != nil {
+	if deadline != expiry.Never || meta != nil && meta.timed() {
 		now = ss.Clock.Recent()
-		if expiry.Near(deadline, now) || ss.lags(deadline, now) || meta != nil && meta.Lapsed(&ss.Clock, now) {
+		if expiry.Near(deadline, now) || ss.lags(deadline, now) {
 			return ss.lookup(key, value)
 		}
+	}
+	if meta != nil && meta.Lapsed(&ss.Clock, now) {
+		return ss.lookup(key, value)
 	}
 	ss.Reads.Count(counter.Hit)
 	return meta, now, true

@@ -21,8 +21,8 @@ type stack [][]string
 var (
 	cacheStack = stack{
 		{"."},
-		{"internal/tags"},
 		{"internal/remote", "internal/snapshot"},
+		{"internal/tags"},
 		{"internal/load", "internal/encode"},
 		{"internal/engine", "internal/flight", "internal/keylock"},
 		{"internal/table"},

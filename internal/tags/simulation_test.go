@@ -1,0 +1,278 @@
+package tags_test
+
+import (
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"reflect"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/shardcache/shardcache/internal/tags"
+	"github.com/shardcache/shardcache/store"
+	"github.com/shardcache/shardcache/store/storetest"
+)
+
+var schedules = flag.Int("schedules", 60, "how many seeded schedules the simulation plays")
+
+// The simulation runs the real caches of three processes in a bubble. Every call of the store
+// takes a random time on its way there and back. Records and pages are lost, appends
+// fail, and notices are late.
+
+func TestNoScheduleGivesAStaleRead(t *testing.T) {
+	var reads, hits int
+	for seed := range *schedules {
+		w := simulate(t, seed, func(*tags.Space) {})
+		assert.Empty(t, w.stale, "seed %d", seed)
+		reads, hits = reads+w.reads, hits+w.reads-w.loads
+	}
+	t.Logf("%d reads, %d of them without a load", reads, hits)
+	assert.Greater(t, hits, reads/3, "a cache that stores nothing is never stale")
+}
+
+func TestEachRuleIsNeeded(t *testing.T) {
+	const enough = 2000
+	for name, switchOff := range tags.Rules {
+		t.Run(name, func(t *testing.T) {
+			for seed := range enough {
+				if w := simulate(t, seed, switchOff); len(w.stale) > 0 {
+					t.Logf("seed %d: %s", seed, w.stale[0])
+					return
+				}
+			}
+			t.Error("no schedule gave a stale read")
+		})
+	}
+}
+
+// noticeLag is how late a notice may be, and so how far a local tier may lag.
+const noticeLag = 40 * time.Millisecond
+
+var topics = []string{"a", "b"}
+
+// A world is the database and the store, and judges the reads.
+type world struct {
+	memory *storetest.Memory
+
+	mu     sync.Mutex
+	random *rand.Rand
+	// written counts each topic's changes, and invalidated lists those whose Invalidate returned nil.
+	written      map[string]int
+	invalidated  map[string][]change
+	reads, loads int
+	stale        []string
+}
+
+type change struct {
+	number int
+	at     time.Time
+}
+
+func (w *world) pick(n int) int {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.random.IntN(n)
+}
+
+// pause is mostly short, and now and then long enough for others to do several things.
+func (w *world) pause() {
+	longest := time.Millisecond
+	if w.pick(8) == 0 {
+		longest *= 30
+	}
+	time.Sleep(time.Duration(1 + w.pick(int(longest))))
+}
+
+func simulate(t *testing.T, seed int, switchOff func(*tags.Space)) (w *world) {
+	synctest.Test(t, func(t *testing.T) {
+		w = &world{
+			memory: storetest.NewMemory(), random: rand.New(rand.NewPCG(uint64(seed), 1)),
+			written: map[string]int{}, invalidated: map[string][]change{},
+		}
+		var actors sync.WaitGroup
+		end := time.Now().Add(time.Second)
+		repeat := func(rest time.Duration, act func()) {
+			first := time.Duration(w.pick(int(rest)))
+			actors.Go(func() {
+				for time.Sleep(first); time.Now().Before(end); time.Sleep(time.Duration(w.pick(int(rest)))) {
+					act()
+				}
+			})
+		}
+		for _, place := range []place{inStore, inTiers, {sharedTags: true, local: true}} {
+			p := place.start(t, &client{world: w})
+			switchOff((*tags.Space)(reflect.ValueOf(p.tags).Elem().Field(0).UnsafePointer()))
+			products, pages := p.cache("products", options{}), p.cache("pages", options{})
+			for range 2 {
+				repeat(20*time.Millisecond, func() { w.read(p, products, pages) })
+			}
+			repeat(150*time.Millisecond, func() { w.write(p) })
+		}
+		if seed%2 == 1 {
+			repeat(100*time.Millisecond, w.lose)
+		}
+		actors.Wait()
+		time.Sleep(time.Minute)
+	})
+	return w
+}
+
+func (w *world) write(p *process) {
+	topic := topics[w.pick(len(topics))]
+	invalid := []string{topic}
+	if w.pick(4) == 0 {
+		invalid = append(invalid, many(128, "noise")...) // fills a page of the log
+	}
+	w.mu.Lock()
+	w.written[topic]++
+	number := w.written[topic]
+	w.mu.Unlock()
+	if p.tags.Invalidate(context.Background(), invalid...) == nil {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.invalidated[topic] = append(w.invalidated[topic], change{number, time.Now()})
+	}
+}
+
+// read asks for a product, or for a page that is made of one.
+func (w *world) read(p *process, products, pages *cache) {
+	topic := topics[w.pick(len(topics))]
+	product := func(context.Context, string) (string, error) {
+		w.mu.Lock()
+		value := fmt.Sprint(w.written[topic], " ", topic)
+		w.loads++
+		w.mu.Unlock()
+		for range w.pick(12) {
+			w.pause()
+		}
+		return value, nil
+	}
+	c, load := products, product
+	if w.pick(2) == 0 {
+		c, load = pages, func(ctx context.Context, _ string) (string, error) {
+			defer w.pause()
+			return products.GetOrLoad(ctx, topic+"0", product)
+		}
+	}
+	start := time.Now()
+	if p.local {
+		start = start.Add(-noticeLag)
+	}
+	value := getOrLoad(p.t, c, topic+strconv.Itoa(w.pick(3)), load)
+	number, _ := strconv.Atoi(strings.Fields(value)[0])
+
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.reads++
+	for _, c := range w.invalidated[topic] {
+		if c.number > number && c.at.Before(start) {
+			w.stale = append(w.stale, fmt.Sprintf("%+v read %q, %v after change %d", p.place, value, start.Sub(c.at), c.number))
+		}
+	}
+}
+
+// lose evicts all records, the log's head, or its other pages.
+func (w *world) lose() {
+	ctx := context.Background()
+	records, _ := w.memory.Open(store.Spec{Name: "shop#tags"})
+	log, _ := w.memory.Open(store.Spec{Name: "shop#tag-log"})
+	switch w.pick(4) {
+	case 0:
+		_ = records.Clear(ctx)
+	case 1:
+		_ = log.Delete(ctx, "head")
+	default:
+		_ = log.DeleteMany(ctx, many(16, ""))
+	}
+}
+
+// A client is one process's way to the store. It hears of its own writes at once, and of others' late.
+type client struct {
+	*world
+	listeners sync.Map // by name
+}
+
+func (c *client) Open(spec store.Spec) (store.Namespace, error) {
+	namespace, err := c.memory.Open(spec)
+	return &link{namespace, c, spec.Name}, err
+}
+
+type link struct {
+	store.Namespace
+	client *client
+	name   string
+}
+
+func (l *link) call(call func() error, written ...string) error {
+	l.client.pause()
+	err := call()
+	l.client.pause()
+	if listener, ok := l.client.listeners.Load(l.name); ok {
+		for _, key := range written {
+			listener.(store.Listener).Changed(key)
+		}
+	}
+	return err
+}
+
+func (l *link) Look(ctx context.Context, keys []string, found []store.Found) error {
+	err := l.call(func() error { return l.Namespace.Look(ctx, keys, found) })
+	if strings.HasSuffix(l.name, "#tags") && l.client.pick(3) == 0 {
+		found[0].TTL = 0 // so that a write must prolong the record
+	}
+	return err
+}
+
+func (l *link) Claim(ctx context.Context, token store.Token, keys []string, found []store.Found) error {
+	return l.call(func() error { return l.Namespace.Claim(ctx, token, keys, found) })
+}
+
+func (l *link) Fill(ctx context.Context, token store.Token, fills []store.Fill) error {
+	var keys []string
+	for _, f := range fills {
+		keys = append(keys, f.Key)
+	}
+	return l.call(func() error { return l.Namespace.Fill(ctx, token, fills) }, keys...)
+}
+
+func (l *link) Delete(ctx context.Context, key string) error { return l.DeleteMany(ctx, []string{key}) }
+
+func (l *link) DeleteMany(ctx context.Context, keys []string) error {
+	return l.call(func() error { return l.Namespace.DeleteMany(ctx, keys) }, keys...)
+}
+
+func (l *link) Update(ctx context.Context, keys []string, edit func([]store.Cell) error) error {
+	if l.client.pick(12) == 0 {
+		return errors.New("the update failed")
+	}
+	return l.call(func() error {
+		return l.Namespace.Update(ctx, keys, func(cells []store.Cell) error {
+			defer l.client.pause()
+			return edit(cells)
+		})
+	})
+}
+
+func (l *link) Watch(listener store.Listener) (stop func()) {
+	l.client.listeners.Store(l.name, listener)
+	return l.Namespace.Watch(late{listener, l.client.world})
+}
+
+type late struct {
+	listener store.Listener
+	world    *world
+}
+
+func (l late) later(notice func()) {
+	time.AfterFunc(time.Duration(l.world.pick(int(noticeLag))), notice)
+}
+func (l late) Changed(key string) { l.later(func() { l.listener.Changed(key) }) }
+func (l late) Cleared()           { l.later(l.listener.Cleared) }
