@@ -27,24 +27,25 @@ var schedules = flag.Int("schedules", 60, "how many seeded schedules the simulat
 // takes a random time on its way there and back. Records and pages are lost, appends
 // fail, and notices are late.
 
-func TestNoScheduleGivesAStaleRead(t *testing.T) {
-	var reads, hits int
+func TestNoScheduleGivesAStaleReadOrLosesAnotherEntry(t *testing.T) {
 	for seed := range *schedules {
 		w := simulate(t, seed, func(*tags.Space) {})
 		assert.Empty(t, w.stale, "seed %d", seed)
-		reads, hits = reads+w.reads, hits+w.reads-w.loads
+		assert.Positive(t, w.reads, "seed %d", seed)
+		assert.Zero(t, w.lost, "seed %d", seed)
 	}
-	t.Logf("%d reads, %d of them without a load", reads, hits)
-	assert.Greater(t, hits, reads/3, "a cache that stores nothing is never stale")
 }
 
 func TestEachRuleIsNeeded(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it plays hundreds of schedules")
+	}
 	const enough = 2000
 	for name, switchOff := range tags.Rules {
 		t.Run(name, func(t *testing.T) {
 			for seed := range enough {
 				if w := simulate(t, seed, switchOff); len(w.stale) > 0 {
-					t.Logf("seed %d: %s", seed, w.stale[0])
+					t.Logf("%s: seed %d: %s", name, seed, w.stale[0])
 					return
 				}
 			}
@@ -65,10 +66,10 @@ type world struct {
 	mu     sync.Mutex
 	random *rand.Rand
 	// written counts each topic's changes, and invalidated lists those whose Invalidate returned nil.
-	written      map[string]int
-	invalidated  map[string][]change
-	reads, loads int
-	stale        []string
+	written     map[string]int
+	invalidated map[string][]change
+	reads, lost int
+	stale       []string
 }
 
 type change struct {
@@ -111,6 +112,10 @@ func simulate(t *testing.T, seed int, switchOff func(*tags.Space)) (w *world) {
 			p := place.start(t, &client{world: w})
 			switchOff((*tags.Space)(reflect.ValueOf(p.tags).Elem().Field(0).UnsafePointer()))
 			products, pages := p.cache("products", options{}), p.cache("pages", options{})
+			if seed%2 == 0 && place.remote {
+				// All processes start to use a new tag at once, and go on prolonging its record.
+				repeat(100*time.Millisecond, w.keeper(t, products, fmt.Sprint(place)))
+			}
 			for range 2 {
 				repeat(20*time.Millisecond, func() { w.read(p, products, pages) })
 			}
@@ -128,7 +133,7 @@ func simulate(t *testing.T, seed int, switchOff func(*tags.Space)) (w *world) {
 func (w *world) write(p *process) {
 	topic := topics[w.pick(len(topics))]
 	invalid := []string{topic}
-	if w.pick(4) == 0 {
+	if w.pick(2) == 0 {
 		invalid = append(invalid, many(128, "noise")...) // fills a page of the log
 	}
 	w.mu.Lock()
@@ -148,7 +153,6 @@ func (w *world) read(p *process, products, pages *cache) {
 	product := func(context.Context, string) (string, error) {
 		w.mu.Lock()
 		value := fmt.Sprint(w.written[topic], " ", topic)
-		w.loads++
 		w.mu.Unlock()
 		for range w.pick(12) {
 			w.pause()
@@ -179,18 +183,28 @@ func (w *world) read(p *process, products, pages *cache) {
 	}
 }
 
-// lose evicts all records, the log's head, or its other pages.
+// keeper returns a function that adds an entry whose tag is never invalidated, and looks for the earlier ones.
+func (w *world) keeper(t *testing.T, c *cache, prefix string) func() {
+	var keys []string
+	return func() {
+		keys = append(keys, prefix+strconv.Itoa(len(keys)))
+		assert.NoError(t, c.Set(t.Context(), keys[len(keys)-1], "0 quiet"))
+		values, _ := c.GetMany(t.Context(), keys)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.lost += len(keys) - len(values)
+	}
+}
+
+// lose evicts all records, or the log's head.
 func (w *world) lose() {
 	ctx := context.Background()
 	records, _ := w.memory.Open(store.Spec{Name: "shop#tags"})
 	log, _ := w.memory.Open(store.Spec{Name: "shop#tag-log"})
-	switch w.pick(4) {
-	case 0:
+	if w.pick(2) == 0 {
 		_ = records.Clear(ctx)
-	case 1:
+	} else {
 		_ = log.Delete(ctx, "head")
-	default:
-		_ = log.DeleteMany(ctx, many(16, ""))
 	}
 }
 
@@ -241,6 +255,14 @@ func (l *link) Fill(ctx context.Context, token store.Token, fills []store.Fill) 
 		keys = append(keys, f.Key)
 	}
 	return l.call(func() error { return l.Namespace.Fill(ctx, token, fills) }, keys...)
+}
+
+// Set loses half of the log's pages.
+func (l *link) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
+	if strings.HasSuffix(l.name, "#tag-log") && l.client.pick(2) == 0 {
+		return nil
+	}
+	return l.call(func() error { return l.Namespace.Set(ctx, key, value, ttl) })
 }
 
 func (l *link) Delete(ctx context.Context, key string) error { return l.DeleteMany(ctx, []string{key}) }

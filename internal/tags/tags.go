@@ -158,7 +158,7 @@ type Write struct {
 func newWrite(tags []string, life time.Duration, absent bool) Write {
 	ids, err := idsOf(tags)
 	if err == nil && len(ids) > MaxPerEntry {
-		err = fmt.Errorf("shardcache: an entry with %d tags is %w of %d", len(ids), store.ErrTooLarge, MaxPerEntry)
+		err = fmt.Errorf("shardcache: an entry with %d tags is %w of %d tags", len(ids), store.ErrTooLarge, MaxPerEntry)
 	}
 	if err != nil {
 		return Write{Err: err}
