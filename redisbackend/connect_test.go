@@ -23,7 +23,7 @@ import (
 	"github.com/shardcache/shardcache/strategies"
 )
 
-// aclRule is the one in docs/failover.md.
+// aclRule is the one in docs/operations.md.
 const aclRule = "~sc1:* +info +select +time +eval +evalsha +get +getrange +persist +mget +pttl +pexpireat +set +del +scan"
 
 func at(urls ...string) redisbackend.Options {

@@ -7,7 +7,7 @@ import (
 )
 
 // A Mode says how keys are spread over servers, and what becomes of a lost
-// server's keys. docs/topologies.md compares their guarantees.
+// server's keys. docs/guarantees.md compares their guarantees.
 //
 // Every mode but Remap stores keys and values raw, so that other clients can
 // share them: the key is the cache's name, a colon and the encoded key.
