@@ -44,9 +44,13 @@ func TestACallerThatSendsItsOwnReadCanLeaveAStalledLink(t *testing.T) {
 		return value == "w"
 	})
 
+	c.links[0].SetDelay(0)
+	for range 400 { // after which the queue has forgotten that crowd
+		c.get("k")
+	}
 	c.links[0].Stall()
 	defer c.links[0].Heal()
 	start := time.Now()
 	assert.Empty(t, c.get("k"))
-	assert.Less(t, time.Since(start), 1500*time.Millisecond, "it waited for the link to be severed")
+	assert.Less(t, time.Since(start), 1200*time.Millisecond, "it waited for the link to be severed")
 }

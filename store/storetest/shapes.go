@@ -16,6 +16,7 @@ var shapeChecks = []check{
 	{"AWriteUnderAnyShapeRemovesBoth", writesRemoveBothShapes},
 	{"AFillDropsTheShapeThatItContradicts", fillsDropContradictions},
 	{"EachShapeKeepsItsLife", shapesKeepTheirLives},
+	{"AnUpdateKeepsItsOwnShapesTTL", updateKeepsOwnTTL},
 	{"ShapesTakeTurnsAtAClaim", shapesTakeTurns},
 	{"ScansSeeTheirOwnShape", scansSeeTheirShape},
 }
@@ -163,6 +164,21 @@ func shapesKeepTheirLives(f *fixture) {
 	age := old.look("last is brief").Age
 	assert.GreaterOrEqual(f, age, short-5*time.Millisecond)
 	assert.LessOrEqual(f, age, time.Since(start)+10*time.Millisecond)
+}
+
+func updateKeepsOwnTTL(f *fixture) {
+	old, current := f.twoShapes(store.Spec{TTLs: true})
+	if !old.has(store.CanUpdate) || !old.Terms().TTLs {
+		f.Skip("the store does not keep the time left")
+	}
+	old.loadWith(store.Fill{Key: "k", TTL: time.Minute})
+	current.load("k", "lasting")
+	require.NoError(f, old.Update(f.Context(), []string{"k"}, func(cells []store.Cell) error {
+		cells[0].Value, cells[0].Write, cells[0].KeepTTL = []byte("new"), true, true
+		return nil
+	}))
+	assert.InDelta(f, 50*time.Second, old.look("k").TTL, float64(10*time.Second))
+	current.wantMiss("k")
 }
 
 func shapesTakeTurns(f *fixture) {
