@@ -98,7 +98,7 @@ func listsSlotsOf(server *redistest.Server, record string) bool {
 func TestAFailoverInTheMiddleOfAMoveBringsNoValueBack(t *testing.T) {
 	t.Parallel()
 	s := redistest.StartService(t, redistest.Cluster)
-	c := connectTo(t, s.URL())
+	c, starved := connectTo(t, s.URL()), watchForStarvation(t)
 	own, _ := someKeys(s, "key", 50)
 	moving := own[:1]
 	c.awaitWarm()
@@ -112,8 +112,9 @@ func TestAFailoverInTheMiddleOfAMoveBringsNoValueBack(t *testing.T) {
 	require.NotEmpty(t, m.to.Do("KEYS", key), "the importing server has the deleted value")
 	beginMove(slotOf(moving[0]), s.Primary, m.to).finish()
 
-	c.awaitAll(own[1:], 1)
 	beside := []string{"{" + key + "}"}
 	eventually(t, "the slot is cached again", func() bool { c.fill(beside, 2); return c.count(beside, 2) == 1 })
 	assert.Zero(t, c.count(moving, 1))
+	c.requireWarm(starved)
+	c.awaitAll(own[1:], 1)
 }

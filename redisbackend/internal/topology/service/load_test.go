@@ -91,6 +91,31 @@ func (c *client) awaitWarm() {
 	})
 }
 
+// watchForStarvation notes if the machine holds up this whole process, and so every client.
+func watchForStarvation(t *testing.T) (starved *atomic.Bool) {
+	starved = new(atomic.Bool)
+	go func(ctx context.Context) {
+		for last := time.Now(); ctx.Err() == nil; time.Sleep(readGap) {
+			if now := time.Now(); now.Sub(last) > 250*time.Millisecond {
+				starved.Store(true)
+			} else {
+				last = now
+			}
+		}
+	}(t.Context())
+	return starved
+}
+
+// requireWarm fails unless the client has seen no cold failover.
+func (c *client) requireWarm(starved *atomic.Bool) {
+	c.t.Helper()
+	cold := c.backend.Status().ColdFailovers
+	if cold > 0 && starved.Load() {
+		c.t.Skip("no stale read; but clients that were all paused must not vouch, so the cache was rightly cold")
+	}
+	require.Zero(c.t, cold)
+}
+
 // persist repeats a write that runs out of time.
 func (c *client) persist(write func(context.Context) error) {
 	c.t.Helper()
@@ -159,15 +184,14 @@ type load struct {
 	hits, stale, failedWrites atomic.Int64
 	// Of the first client: when it last had a hit, and the most reads in a row that had none.
 	hitAt, longestDrought atomic.Int64
-	// starved says that the machine has held up this whole process, and so every client.
-	starved atomic.Bool
+	starved               *atomic.Bool
 }
 
 const readGap = 10 * time.Millisecond
 
 func startLoad(t *testing.T, s *redistest.Service, options redisbackend.Options) *load {
 	t.Helper()
-	l := &load{t: t}
+	l := &load{t: t, starved: watchForStarvation(t)}
 	l.busy, _ = someKeys(s, "busy", 30)
 	l.idle, l.elsewhere = someKeys(s, "idle", 200)
 	l.acknowledged = make([]atomic.Int64, len(l.busy))
@@ -175,7 +199,6 @@ func startLoad(t *testing.T, s *redistest.Service, options redisbackend.Options)
 		l.clients = append(l.clients, connect(t, options, 0))
 	}
 	l.clients[0].fill(slices.Concat(l.idle, l.elsewhere), 1)
-	go l.watchForStarvation(t.Context())
 	for i := range l.clients {
 		ctx, cancel := context.WithCancel(t.Context())
 		var workers sync.WaitGroup
@@ -185,15 +208,6 @@ func startLoad(t *testing.T, s *redistest.Service, options redisbackend.Options)
 		t.Cleanup(l.stops[i])
 	}
 	return l
-}
-
-func (l *load) watchForStarvation(ctx context.Context) {
-	for ctx.Err() == nil {
-		start := time.Now()
-		if time.Sleep(readGap); time.Since(start) > 250*time.Millisecond {
-			l.starved.Store(true)
-		}
-	}
 }
 
 func (l *load) write(ctx context.Context, index int) {
@@ -283,10 +297,6 @@ func (l *load) check() {
 func (l *load) checkWarm() {
 	l.t.Helper()
 	l.check()
-	cold := l.clients[0].backend.Status().ColdFailovers
-	if cold > 0 && l.starved.Load() {
-		l.t.Skip("no stale read; but clients that were all paused must not vouch, so the cache was rightly cold")
-	}
-	require.Zero(l.t, cold)
+	l.clients[0].requireWarm(l.starved)
 	l.clients[1].awaitAll(l.idle, 1)
 }

@@ -163,41 +163,6 @@ func (t *Topology) Table(now time.Duration) (_ *topology.Table, changed bool) {
 	return &table, changed
 }
 
-// assign returns the shard of each owner. A new owner inherits the shard whose slots it has
-// taken over, and with it what this client knows of their writes.
-func (t *Topology) assign(now time.Duration, inner *topology.Table) []*shard {
-	assigned := make([]*shard, len(inner.Owners))
-	var idle, kept []*shard
-	for _, s := range t.shards {
-		at := slices.IndexFunc(inner.Owners, func(o topology.Owner) bool { return o.Node == s.node() })
-		if at >= 0 && assigned[at] == nil {
-			assigned[at] = s
-		} else {
-			idle = append(idle, s)
-		}
-	}
-	for _, s := range idle {
-		switch heir := inner.Route(now, wire.Key{Text: s.recordKey()}).Owner; {
-		case heir < 0:
-			s.aim(target{})
-			kept = append(kept, s)
-		case assigned[heir] == nil:
-			assigned[heir] = s
-		default:
-			s.stop()
-		}
-	}
-	for i, o := range inner.Owners {
-		if assigned[i] == nil {
-			assigned[i] = t.startShard(now)
-		}
-		assigned[i].aim(target{o.Node, o.Server})
-	}
-	next := append(kept, assigned...)
-	t.surveyed, t.shards = t.surveyed && slices.Equal(next, t.shards), next
-	return assigned
-}
-
 // CheckOwner implements [topology.Topology].
 func (t *Topology) CheckOwner(ctx context.Context, earlier *topology.Table, owner int, l *link.Link) error {
 	was := earlier.Owners[owner]

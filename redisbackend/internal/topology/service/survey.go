@@ -47,8 +47,9 @@ type claim struct {
 	askedAt time.Duration
 	resting failover.Slots // its own that it is not handing over
 	claimed failover.Slots // those and all that it hands over or takes in
-	home    int            // the slot of its record, or -1
-	key     string
+	// sample is the first of the slots that it last had at rest. The very first is the home of key.
+	sample []int
+	key    string
 }
 
 func (s *shard) askForClaims(from time.Duration) {
@@ -56,13 +57,6 @@ func (s *shard) askForClaims(from time.Duration) {
 		s.claims.dueFrom.Store(int64(from))
 		runloop.Signal(s.beats.wanted)
 	}
-}
-
-func (s *shard) recordKey() string {
-	if c := s.claims.latest.Load(); c != nil {
-		return c.key
-	}
-	return s.service.RecordKey
 }
 
 // locateRecord returns the record's key, and fills in the reading's Home and Survey.
@@ -81,10 +75,10 @@ func (s *shard) locateRecord(ctx context.Context, c *beatConn, r *failover.Readi
 			return "", err
 		}
 	}
-	if latest.home < 0 {
+	if len(latest.resting) == 0 {
 		return "", errNoHome
 	}
-	r.Home, r.Survey = latest.home, *s.claims.survey.Load()
+	r.Home, r.Survey = latest.sample[0], *s.claims.survey.Load()
 	return latest.key, nil
 }
 
@@ -97,8 +91,10 @@ func (s *shard) askClaim(ctx context.Context, c *beatConn, now time.Duration) (*
 	}
 	own, moving := slotmap.Claims(nodes)
 	next := &claim{server: c.Server, askedAt: now, claimed: slotsOf(slices.Concat(own, moving)), resting: slotsOf(own).Without(slotsOf(moving))}
-	if next.home, next.key = homeAmong(next.resting), s.recordKey(); next.home >= 0 {
-		next.key = s.service.RecordKey + wire.SlotTag(next.home)
+	if next.sample = firstAmong(next.resting); len(next.sample) > 0 {
+		next.key = s.service.RecordKey + wire.SlotTag(next.sample[0])
+	} else if was := s.claims.latest.Load(); was != nil {
+		next.sample = was.sample
 	}
 	t := s.service
 	t.fleet.Locked(func(now time.Duration) {
@@ -121,17 +117,17 @@ func slotsOf(ranges []slotmap.Range) failover.Slots {
 	return failover.NewSlots(spans...)
 }
 
-// homeAmong returns the slot that holds a shard's record, or -1. It is the shard's first in
-// an order that is scattered over all slots, so that few of the slots which come and go
-// change it. The order is part of the stored format.
-func homeAmong(slots failover.Slots) int {
-	const start, stride = 8191, 10127 // odd, and near the golden section
-	for i := 0; i < wire.SlotCount && len(slots) > 0; i++ {
+// firstAmong returns the first few of some slots, in an order that is scattered over all.
+// So few of the slots that come and go change a shard's first, which holds its record. The
+// order is part of the stored format.
+func firstAmong(slots failover.Slots) (first []int) {
+	const start, stride, few = 8191, 10127, 16 // the stride is odd, and near the golden section
+	for i := 0; i < wire.SlotCount && len(first) < few; i++ {
 		if slot := (start + i*stride) % wire.SlotCount; slots.Has(slot) {
-			return slot
+			first = append(first, slot)
 		}
 	}
-	return -1
+	return first
 }
 
 // survey tells each shard which of its slots are at rest. It leaves out the primaries that
