@@ -201,7 +201,7 @@ func (c *Cache[K, V]) Clear(ctx context.Context) error {
 // Resize is [Local.Resize] for the entries in the process. The cache must have a bound.
 func (c *Cache[K, V]) Resize(bound int64) error {
 	if !c.bounded {
-		return errors.New("shardcache: cannot resize a cache that has neither MaxEntries nor MaxWeight")
+		return errors.New("shardcache: cannot resize a cache that has no MaxEntries, MaxBytes or MaxWeight")
 	}
 	return c.local.Resize(bound)
 }

@@ -197,6 +197,9 @@ func TestBadOptionsNameTheField(t *testing.T) {
 	for want, options := range map[string]intOptions{
 		"MaxEntries or MaxWeight":   {},
 		"MaxEntries is negative":    {MaxEntries: -1},
+		"MaxBytes is negative":      {MaxBytes: -1},
+		"MaxBytes is set beside":    {MaxBytes: 1000, MaxEntries: 1},
+		"MaxBytes is 10, and one":   {MaxBytes: 10},
 		"MaxWeight is negative":     {MaxWeight: -1},
 		"MaxEntries and MaxWeight":  {MaxEntries: 1, MaxWeight: 1, Weigher: weighByValue},
 		"MaxWeight needs a Weigher": {MaxWeight: 1},

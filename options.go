@@ -22,6 +22,14 @@ type Options[K comparable, V any] struct {
 	// MaxEntries bounds the cache by count. It holds this many entries before it
 	// evicts one. Memory follows the entries, not the bound.
 	MaxEntries int
+	// MaxBytes bounds the cache by its heap instead: its own structures, and all that keys
+	// and values point to as they are written. Memory that entries share counts for each,
+	// and the rest of a string or array that one was cut from counts for none.
+	//
+	// New refuses a type with a channel or a function in it, or with pointers beside a lock.
+	// An entry is not stored if an interface in it holds such a type, or if it has more than
+	// 2^20 parts with pointers. Use a Weigher for those.
+	MaxBytes int64
 	// MaxWeight bounds the cache by total weight instead, and needs a Weigher.
 	MaxWeight int64
 	// Weigher gives the weight of an entry as it is written. Less than 1 counts
@@ -58,7 +66,7 @@ type Options[K comparable, V any] struct {
 	// LoadTimeout bounds a call of a loader. Zero means 30 seconds.
 	LoadTimeout time.Duration
 	// NotFoundTTL is how long a loader's ErrNotFound is remembered. The record
-	// counts towards the bound, with a weight of 1. Zero means not at all.
+	// counts towards the bound, under a Weigher as 1. Zero means not at all.
 	NotFoundTTL time.Duration
 	// RefreshAfter makes a hit of GetOrLoad or GetOrLoadMany reload an entry of
 	// this age in the background, while hits go on. Zero means never.
@@ -149,16 +157,18 @@ func (o *Options[K, V]) validateForLocal() error {
 }
 
 func (o *Options[K, V]) validate() error {
-	const noTier = " has no use without MaxEntries or MaxWeight, as it applies to entries in the process"
+	const noTier = " has no use without MaxEntries, MaxBytes or MaxWeight, as it applies to entries in the process"
 	remote, bounded := o.Remote != nil, o.bounded()
 	expires := o.expires()
 	return firstBroken(
 		rule{o.MaxEntries < 0, fmt.Sprintf("MaxEntries is negative (%d)", o.MaxEntries)},
 		rule{o.MaxWeight < 0, fmt.Sprintf("MaxWeight is negative (%d)", o.MaxWeight)},
 		rule{o.MaxEntries > 0 && o.MaxWeight > 0, "MaxEntries and MaxWeight are both set; choose one bound"},
+		rule{o.MaxBytes < 0, fmt.Sprintf("MaxBytes is negative (%d)", o.MaxBytes)},
+		rule{o.MaxBytes > 0 && (o.MaxEntries > 0 || o.MaxWeight > 0), "MaxBytes is set beside MaxEntries or MaxWeight; choose one bound"},
 		rule{o.MaxWeight > 0 && o.Weigher == nil, "MaxWeight needs a Weigher"},
 		rule{o.MaxWeight == 0 && o.Weigher != nil, "Weigher needs MaxWeight"},
-		rule{!bounded && !remote, "MaxEntries or MaxWeight must be set, as a cache without Remote needs a bound"},
+		rule{!bounded && !remote, "MaxBytes, MaxEntries or MaxWeight must be set, as a cache without Remote needs a bound"},
 		rule{o.Shards < 0 || o.Shards > maxShards,
 			fmt.Sprintf("Shards is %d; it must be from 1 to %d, or zero for the default", o.Shards, maxShards)},
 

@@ -71,7 +71,7 @@ func (l *Local[K, V]) GetWithTTL(key K) (value V, ttl time.Duration, found bool)
 	return value, ttl, found
 }
 
-// Set stores value under key, with the TTL from [Options]. An entry heavier than
+// Set stores value under key, with the TTL from [Options]. An entry over MaxBytes or
 // MaxWeight, or with tags over the limits, is not stored, and removes the key's old value.
 func (l *Local[K, V]) Set(key K, value V) {
 	ttl := l.entries.TTLOf(key, &value)
@@ -147,7 +147,7 @@ func (l *Local[K, V]) Len() int {
 	return l.entries.Len()
 }
 
-// Resize changes MaxEntries, or MaxWeight if that is the bound, and evicts what no
+// Resize changes the bound, in the units that it was given in, and evicts what no
 // longer fits before it returns. The number of shards stays as it is.
 func (l *Local[K, V]) Resize(bound int64) error {
 	return l.entries.Resize(bound)
@@ -204,7 +204,7 @@ const (
 	// Expired is the cause for any value whose TTL had run out, whatever removed it.
 	Expired
 	// Evicted is removal to keep within the bound. It is also given to a new
-	// value that is heavier than MaxWeight.
+	// value that exceeds MaxBytes or MaxWeight.
 	Evicted
 )
 

@@ -40,7 +40,7 @@ type Stats struct {
 	Expirations uint64
 	// Entries is the number of entries in this process.
 	Entries int
-	// Weight is their total weight, which equals Entries without a Weigher.
+	// Weight is their total weight: bytes under MaxBytes, and Entries under MaxEntries.
 	Weight int64
 	// Shards is the load of each local shard.
 	Shards []ShardStats

@@ -45,7 +45,7 @@ const (
 	maxDefaultShards   = 128
 	// minShardEntries keeps shards large enough for the eviction policy to learn from.
 	minShardEntries = 256
-	// assumedWeight turns MaxWeight into a guess at the number of entries.
+	// assumedWeight turns MaxBytes or MaxWeight into a guess at the number of entries.
 	assumedWeight = 256
 )
 
@@ -66,6 +66,12 @@ func (o *Options[K, V]) engineConfig() (*engine.Config[K, V], error) {
 	}
 	if onRemove := o.OnRemove; onRemove != nil {
 		config.OnRemove = func(key K, value V, cause engine.Cause) { onRemove(key, value, Cause(cause)) }
+	}
+	if o.MaxBytes > 0 {
+		bound := engine.ByteBound{Max: o.MaxBytes, OwnMeta: o.RefreshAfter > 0, Absences: o.NotFoundTTL > 0}
+		if err := config.BoundBy(bound); err != nil {
+			return nil, err
+		}
 	}
 	var err error
 	if o.Strategy != nil {
@@ -140,7 +146,7 @@ func (o *Options[K, V]) loadTimeout() time.Duration { return cmp.Or(o.LoadTimeou
 
 func (o *Options[K, V]) expires() bool { return o.defaultTTL() != NoExpiry || o.TTLFunc != nil }
 
-func (o *Options[K, V]) bounded() bool { return o.MaxEntries > 0 || o.MaxWeight > 0 }
+func (o *Options[K, V]) bounded() bool { return o.MaxEntries > 0 || o.MaxBytes > 0 || o.MaxWeight > 0 }
 
 // needsMeta reports whether entries in the process can have an engine.Meta.
 func (o *Options[K, V]) needsMeta() bool {
@@ -206,7 +212,7 @@ func (o *Options[K, V]) shardCount() int {
 	if o.Shards > 0 {
 		return o.Shards
 	}
-	entries := max(int64(o.MaxEntries), o.MaxWeight/assumedWeight)
+	entries := max(int64(o.MaxEntries), max(o.MaxBytes, o.MaxWeight)/assumedWeight)
 	wanted := min(shardsPerProcessor*runtime.GOMAXPROCS(0), maxDefaultShards)
 	shards := 1
 	for shards < wanted && (!o.bounded() || entries/int64(2*shards) >= minShardEntries) {

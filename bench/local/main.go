@@ -38,6 +38,7 @@ var suites = []command.Suite[*runner]{
 	suite("snapshot", "saving and loading, against otter", 3, snapshotSuite),
 	suite("allocs", "allocations per request", 1, allocsSuite),
 	suite("memory", "heap per entry", 1, memorySuite),
+	suite("bytes", "live heap against MaxBytes", 1, bytesSuite),
 	suite("empty", "heap of an empty cache", 1, emptySuite),
 	suite("pause", "the slowest Set while a cache grows", 3, pauseSuite),
 	suite("hits", "hit ratios on the traces in -traces", 1, hitsSuite),

@@ -70,6 +70,9 @@ func (m *Map[K, V]) byHeat(shards []shard[K, V], now expiry.Time) (levels [evict
 
 // ExpectImports lets the tables grow towards this many entries in a few large steps. Zero ends that.
 func (m *Map[K, V]) ExpectImports(entries uint64) {
+	if m.heap != nil && !m.heap.uniform {
+		return // far fewer may fit, and empty slots would take the map over its bound
+	}
 	m.tables.Incoming.Store(int64(min(entries, uint64(m.capacity.Load()))) / int64(len(m.shards)))
 }
 

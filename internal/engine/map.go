@@ -36,6 +36,7 @@ type Config[K comparable, V any] struct {
 	// zero the map stores nothing, and only keeps reservations.
 	Bound   int64
 	Weigher func(K, V) int64
+	heap    *heapScale[K, V] // set by BoundBy
 
 	// TTL is the default life of an entry, or NoExpiry. TTLFunc takes its place if set.
 	TTL     time.Duration
@@ -66,6 +67,7 @@ type Map[K comparable, V any] struct {
 	idle                time.Duration
 	ttlFunc             func(K, V) time.Duration
 	weigher             func(K, V) int64
+	heap                *heapScale[K, V] // nil unless the bound is in bytes
 	onRemove            func(K, V, Cause)
 	logger              *slog.Logger
 	janitor             *expiry.Janitor
@@ -119,6 +121,7 @@ func (m *Map[K, V]) Init(c *Config[K, V]) {
 				Idle:     c.IdleTTL,
 				Weighted: c.Weigher != nil,
 				HasMeta:  c.HasMeta,
+				Tight:    c.heap != nil,
 				Trend:    eviction.NewTrend(c.Shards),
 			},
 		},
@@ -126,6 +129,7 @@ func (m *Map[K, V]) Init(c *Config[K, V]) {
 		idle:         cmp.Or(c.IdleTTL, NoExpiry),
 		ttlFunc:      c.TTLFunc,
 		weigher:      c.Weigher,
+		heap:         c.heap,
 		onRemove:     c.OnRemove,
 		logger:       c.Logger,
 		refreshAfter: c.RefreshAfter,

@@ -70,9 +70,9 @@ func (m *Map[K, V]) Draft(key K, value *V, ttl time.Duration) (d Draft) {
 }
 
 // DraftAbsent prepares a record that a key has no value. Users' functions never see one.
-func (m *Map[K, V]) DraftAbsent(ttl time.Duration) (d Draft) {
+func (m *Map[K, V]) DraftAbsent(key K, ttl time.Duration) (d Draft) {
 	d.now = m.tables.Clock.Now()
-	d.spec = table.EntrySpec{Deadline: d.now.Add(ttl), Limit: d.now.Add(ttl), Weight: 1, Meta: table.NewMeta(expiry.Never)}
+	d.spec = table.EntrySpec{Deadline: d.now.Add(ttl), Limit: d.now.Add(ttl), Weight: m.heap.weighAbsence(key), Meta: table.NewMeta(expiry.Never)}
 	d.spec.Meta.Absent = true
 	return d
 }

@@ -18,6 +18,12 @@ const (
 // Resize changes the bound, and evicts what no longer fits before it returns.
 // The number of shards stays as it is.
 func (m *Map[K, V]) Resize(bound int64) error {
+	if m.heap != nil {
+		if bound < m.heap.perValue {
+			return fmt.Errorf("shardcache: cannot resize to %d bytes; one entry takes at least %d", bound, m.heap.perValue)
+		}
+		bound = m.heap.toWeight(bound)
+	}
 	if bound <= 0 || m.weigher == nil && bound > math.MaxInt {
 		return fmt.Errorf("shardcache: cannot resize to %d; a bound is positive, and a count fits an int", bound)
 	}

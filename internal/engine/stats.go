@@ -31,9 +31,9 @@ func (m *Map[K, V]) Stats() Stats {
 	for i := range m.shards {
 		s := &m.shards[i]
 		s.lock()
-		stats.Shards[i] = ShardStats{Entries: s.table.Len(), Weight: s.weight}
+		stats.Shards[i] = ShardStats{Entries: s.table.Len(), Weight: m.heap.fromWeight(s.weight)}
 		stats.Entries += s.table.Len()
-		stats.Weight += s.weight
+		stats.Weight += stats.Shards[i].Weight
 		stats.Evictions += s.evictions
 		stats.Expirations += s.expirations
 		m.unlock(s)

@@ -83,7 +83,7 @@ func (m *Map[K, V]) Transact(cells []Cell[K, V], run func() error, removed *Remo
 				m.EndBy(&c.draft, c.End)
 			}
 			if c.draft.Tag(c.Tags); m.tooHeavy(c.draft.spec.Weight) {
-				return false, m.weightError(c.draft.spec.Weight)
+				return false, m.weightError(c.Key, &c.Value, c.draft.spec.Weight)
 			}
 		}
 	}

@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"fmt"
 	"iter"
 	"time"
 
@@ -101,7 +100,7 @@ func (m *Map[K, V]) storeLocked(
 	case m.tooHeavy(spec.Weight):
 		m.deleteLocked(s, key, hash, now, removed)
 		m.record(s, removed, &table.Entry[K, V]{Key: key, Value: *value}, Evicted)
-		return false, m.weightError(spec.Weight)
+		return false, m.weightError(key, value, spec.Weight)
 	}
 
 	s.reserved.written(key)
@@ -124,10 +123,6 @@ func (m *Map[K, V]) storeLocked(
 
 func (m *Map[K, V]) tooHeavy(weight int64) bool {
 	return weight > min(m.capacity.Load(), maxEntryWeight)
-}
-
-func (m *Map[K, V]) weightError(weight int64) error {
-	return fmt.Errorf("shardcache: the entry weighs %d, and MaxWeight allows one entry %d", weight, min(m.capacity.Load(), maxEntryWeight))
 }
 
 // Delete removes key, and reports whether it had a value that had not expired.

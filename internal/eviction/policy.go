@@ -8,8 +8,10 @@
 // frequent ones. docs/design/eviction.md gives the reasons.
 package eviction
 
+// BytesPerEntry is the memory of the ghosts and the queue, rounded up.
+const BytesPerEntry = int64(ghostsPerEntry*ghostBits/8 + queuedPerEntry*8 + 0.5)
+
 const (
-	// The ghosts take 3.5 bytes an entry, and the queue 2.
 	ghostsPerEntry = 1.75
 	queuedPerEntry = 0.25
 	// minPlanned spares a small shard from reallocating as its length varies.

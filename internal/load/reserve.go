@@ -73,7 +73,7 @@ func (l *Load[K, V]) Commit(admit func(key K, d engine.Draft) (engine.Draft, boo
 		var d engine.Draft
 		notFound, ttl, ok := l.Outcome(job)
 		if notFound {
-			d = entries.DraftAbsent(ttl)
+			d = entries.DraftAbsent(job.Key, ttl)
 		} else if ok {
 			d = entries.Draft(job.Key, &job.Value, ttl)
 		}

@@ -103,7 +103,7 @@ func (t *tier[K, V]) copy(r *load.Request[K, V], k *keyState, asked expiry.Time,
 	lease := (*expiry.Lease)(k.found.Guard)
 	var d engine.Draft
 	if r.Err != nil {
-		d = t.entries.DraftAbsent(life)
+		d = t.entries.DraftAbsent(r.Key, life)
 	} else {
 		d = t.entries.Draft(r.Key, &r.Value, life)
 	}

@@ -9,9 +9,10 @@ import (
 
 const (
 	// Loads are in percent of a segment's slots.
-	maxLoad     = 88 // beyond it, probes grow long
-	plannedLoad = 80 // leaves room for the drift between a full cache's segments
-	minLoad     = 25
+	maxLoad      = 88 // beyond it, probes grow long
+	plannedLoad  = 80 // leaves room for the drift between a full cache's segments
+	minLoad      = 25
+	minTightLoad = 60 // well under the 70 of a segment that was just rebuilt
 
 	// splitCount bounds the entries that one rebuild copies, and so the pause of
 	// the write that causes it.
@@ -21,12 +22,15 @@ const (
 	// smallCount is the size up to which a segment doubles. Larger ones grow by a
 	// quarter, which keeps them over 70% full.
 	smallCount = 256
+	// In a tight table only segments of under tinyCount entries double. Those of up to
+	// tinyGroups groups can be under minTightLoad even after a rebuild.
+	tinyCount, tinyGroups = 64, 28
 )
 
 // newSegment returns a segment that is about to get count entries, with room for more.
 func (t *Table[K, V]) newSegment(count int, depth uint) *segment {
 	planned := count + count/7
-	if count < smallCount {
+	if count < tinyCount || count < smallCount && !t.config.Tight {
 		planned = 2*count + 1
 	}
 	planned = max(planned, int(min(t.config.Incoming.Load()>>depth, int64(4*count), splitCount)))
@@ -107,7 +111,11 @@ func (t *Table[K, V]) shrinkIfSparse(s *segment, hash uint64) {
 	// A few groups are not worth a rebuild, and would make one entry that comes
 	// and goes allocate each time.
 	const keptGroups = 4
-	if len(s.groups) > keptGroups && t.sizeOf(s)*100 < len(s.groups)*groupSlots*minLoad {
+	least := minLoad
+	if t.config.Tight && len(s.groups) > tinyGroups {
+		least = minTightLoad
+	}
+	if len(s.groups) > keptGroups && t.sizeOf(s)*100 < len(s.groups)*groupSlots*least {
 		t.shrink(s, hash)
 	}
 }

@@ -46,6 +46,8 @@ type Config[K comparable] struct {
 	Weighted bool
 	// HasMeta makes a table keep a Meta for each entry; otherwise that is nil.
 	HasMeta bool
+	// Tight tables rebuild more often, to stay close to SlotBytes for each entry.
+	Tight bool
 	// Trend is kept for the eviction policies.
 	Trend *eviction.Trend
 	// Expected is the number of entries at which a table will probably stop

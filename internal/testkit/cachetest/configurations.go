@@ -29,6 +29,7 @@ type userOptions = shardcache.Options[string, User]
 var configurations = map[string]func(t *testing.T) userOptions{
 	"count":     func(*testing.T) userOptions { return userOptions{MaxEntries: 100_000} },
 	"one shard": func(*testing.T) userOptions { return userOptions{MaxEntries: 100_000, Shards: 1} },
+	"bytes":     func(*testing.T) userOptions { return userOptions{MaxBytes: 16 << 20} },
 	"weight": func(*testing.T) userOptions {
 		return userOptions{MaxWeight: 1 << 20, Weigher: func(_ string, u User) int64 { return int64(len(u.Name)) }}
 	},
