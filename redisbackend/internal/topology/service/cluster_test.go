@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
 
@@ -117,4 +118,19 @@ func TestAFailoverInTheMiddleOfAMoveBringsNoValueBack(t *testing.T) {
 	assert.Zero(t, c.count(moving, 1))
 	c.requireWarm(starved)
 	c.awaitAll(own[1:], 1)
+}
+
+func TestAReshardUnderLoadCoolsOnlyTheSlotsThatMove(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartService(t, redistest.Cluster)
+	l := startLoad(t, s, redisbackend.Options{})
+	l.awaitWarm()
+	const moved = 40
+	for i := range moved {
+		beginMove(slotOf(l.busy[0])/moved*moved+i, s.Primary, s.Others[0]).finish()
+	}
+	l.awaitHits()
+	l.check()
+	l.clients[1].awaitAll(slices.DeleteFunc(l.idle, func(key string) bool { return slotOf(key)/moved == slotOf(l.busy[0])/moved }), 1)
+	assert.True(t, l.failedWrites.Load() == 0 || l.starved.Load(), "%d writes failed", l.failedWrites.Load())
 }
