@@ -131,6 +131,7 @@ func (c *Call[K, V]) resolve() {
 	if g.config.StaleIfError > 0 {
 		c.answerStale(true, func(r *Request[K, V]) bool { return r.failed })
 	}
+	c.search.End()
 }
 
 func (c *Call[K, V]) validate() {

@@ -53,6 +53,8 @@ type Search[V any] interface {
 	// Stale passes on the stale values of those of the listed requests that have one.
 	// After a wait it must look again, so that a deleted value stays deleted.
 	Stale(requests []int, waited bool, answer func(request int, value V))
+	// End says that the search will not be used again.
+	End()
 }
 
 // A Claim is a Coordinator's part in one load. All but Decided run on the load's goroutine.

@@ -138,6 +138,8 @@ func (s localSearch[K, V]) Stale(requests []int, _ bool, answer func(int, V)) {
 	}
 }
 
+func (localSearch[K, V]) End() {}
+
 type localClaim[K comparable, V any] struct{ load *Load[K, V] }
 
 func (c localClaim[K, V]) Acquire() {

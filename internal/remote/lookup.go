@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/shardcache/shardcache/internal/engine"
+	"github.com/shardcache/shardcache/internal/expiry"
 	"github.com/shardcache/shardcache/internal/load"
 	"github.com/shardcache/shardcache/store"
 )
@@ -113,7 +114,11 @@ func (l *lookup[K, V]) look(ctx context.Context) {
 	if clear(found); len(texts) > 1 {
 		found = make([]store.Found, len(texts))
 	}
-	asked, err := c.now(), c.entries.Err()
+	var asked expiry.Time
+	if c.tier != nil {
+		asked = c.now()
+	}
+	err := c.entries.Err()
 	var held [][]*engine.Tag
 	silent := false // the store had time to answer, and did not
 	if err == nil {

@@ -63,6 +63,7 @@ type Cache[K comparable, V any] struct {
 
 	claims        *xsync.MapOf[claimedKey, load.JobRef[K, V]]
 	pendingClaims *xsync.MapOf[string, load.JobRef[K, V]] // by text
+	searches      sync.Pool
 
 	hits, misses                *xsync.Counter
 	unreachable, offlineAnswers atomic.Uint64

@@ -36,9 +36,20 @@ type search[K comparable, V any] struct {
 
 // Search implements [load.Coordinator].
 func (c *Cache[K, V]) Search(call *load.Call[K, V]) load.Search[V] {
-	s := &search[K, V]{lookup: lookup[K, V]{cache: c, loading: true}, call: call, start: c.now()}
+	s, _ := c.searches.Get().(*search[K, V])
+	if s == nil {
+		s = new(search[K, V])
+	}
+	s.cache, s.loading, s.call, s.start = c, true, call, c.now()
 	s.begin(call.Requests)
 	return s
+}
+
+// End implements [load.Search].
+func (s *search[K, V]) End() {
+	c := s.cache
+	*s = search[K, V]{}
+	c.searches.Put(s)
 }
 
 // Find implements [load.Search].
