@@ -47,6 +47,9 @@ const (
 	minShardEntries = 256
 	// assumedWeight turns MaxBytes or MaxWeight into a guess at the number of entries.
 	assumedWeight = 256
+	// taggedBytes is what MaxBytes counts for an entry's tags: a list of up to four, and
+	// the record of one tag that no other entry has.
+	taggedBytes = 128
 )
 
 func (o *Options[K, V]) engineConfig() (*engine.Config[K, V], error) {
@@ -69,6 +72,9 @@ func (o *Options[K, V]) engineConfig() (*engine.Config[K, V], error) {
 	}
 	if o.MaxBytes > 0 {
 		bound := engine.ByteBound{Max: o.MaxBytes, OwnMeta: o.RefreshAfter > 0, Absences: o.NotFoundTTL > 0}
+		if o.Tags != nil {
+			bound.Extra = taggedBytes
+		}
 		if err := config.BoundBy(bound); err != nil {
 			return nil, err
 		}

@@ -55,6 +55,12 @@ func heapOf[K comparable, V any](
 	return heapRow{name, func(bound int64) (shares []float64, err error) {
 		baseline, random := heapsize.Live(), rand.New(rand.NewPCG(1, 1))
 		options.MaxBytes = bound
+		options := options // so that the row keeps no Tags alive
+		if options.TagFunc != nil {
+			if options.Tags, err = shardcache.NewTags(shardcache.TagOptions{}); err != nil {
+				return nil, err
+			}
+		}
 		c, err := shardcache.New(options)
 		if err != nil {
 			return nil, err
@@ -89,6 +95,9 @@ func heapRows() []heapRow {
 	return []heapRow{
 		heapOf("integers", integers{}, number, one),
 		heapOf("integers, with TTL, IdleTTL and RefreshAfter", integers{TTL: time.Hour, IdleTTL: time.Hour, RefreshAfter: time.Minute}, number, one),
+		heapOf("integers, each with a tag of its own", integers{TagFunc: func(key, _ int, _ bool) []string {
+			return []string{"all", strconv.Itoa(key)}
+		}}, number, one),
 		heapOf("200-byte arrays", shardcache.Options[int, [200]byte]{}, number, func(*rand.Rand, bool) (v [200]byte, _ error) { return }),
 		heapOf("2 KB arrays", shardcache.Options[int, [2048]byte]{}, number, func(*rand.Rand, bool) (v [2048]byte, _ error) { return }),
 		heapOf("byte slices of up to 8 KB", blobs{}, text, func(r *rand.Rand, _ bool) ([]byte, error) { return make([]byte, r.IntN(8<<r.IntN(11))), nil }),

@@ -139,6 +139,21 @@ func TestHitRatiosOfAFolder(t *testing.T) {
 	assert.NotContains(t, out, "README")
 }
 
+func TestHitRatiosBySize(t *testing.T) {
+	// Each small key is used twice in a row, and each large one once.
+	text := "key,size\n"
+	for key := range 1000 {
+		text += fmt.Sprintf("s%d,10\ns%[1]d,10\nl%[1]d,80\n", key)
+	}
+	folder := t.TempDir()
+	require.NoError(t, os.Mkdir(filepath.Join(folder, "sized"), 0o700))
+	for _, name := range []string{"other.txt", "sized/pairs.csv"} {
+		require.NoError(t, os.WriteFile(filepath.Join(folder, name), []byte(text), 0o600))
+	}
+	out := output(t, "-suites=sized,recency", "-traces", folder)
+	assert.Equal(t, []float64{33.33, 33.33, 10, 10}, figures(t, out, "pairs at 20%"))
+}
+
 func TestScaleSuitesTimeEveryCall(t *testing.T) {
 	out := output(t, "-suites=scale,batches,snapshot", "-entries=1000", "-cells=^[A-Z].*/(1k|10)$|struct")
 	for _, row := range []string{"Set/1k", "All/1k", "Resize/1k", "LoadFrom/1k", "DeleteMany/10", "GetOrLoadMany/miss/10", "load, string to struct"} {
