@@ -1,7 +1,6 @@
 package table
 
 import (
-	"encoding/binary"
 	"hash/maphash"
 	"math/bits"
 	"math/rand/v2"
@@ -65,17 +64,16 @@ func NewHasher[K comparable]() Hasher[K] {
 // Hash returns the hash of key. Like a map, it panics if key holds an
 // interface whose dynamic type is not comparable.
 func (h *Hasher[K]) Hash(key K) uint64 {
-	switch h.kind {
-	case integerKeys:
+	if h.kind == integerKeys {
 		return h.integer(key)
-	case stringKeys:
-		if text := stringBytes(key); len(text) >= 8 && len(text) <= 32 {
-			// Four words cover the text. They overlap, unless it has the full length.
-			last, step := len(text)-8, (len(text)-1)/16*8
-			front := mix(word(text)^h.salts[0], word(text[step:])^h.salts[1])
-			back := mix(word(text[last-step:])^h.salts[2], word(text[last:])^h.salts[3])
-			return mix(front^back^uint64(last), h.multiplier)
-		}
+	}
+	if h.kind == stringKeys && uint(len(asText(&key))-8) <= 32-8 {
+		text := asText(&key)
+		// Four words cover the text. They overlap, unless it has the full length.
+		last, step := len(text)-8, (len(text)-1)>>4<<3
+		front := mix(wordAt(text, 0)^h.salts[0], wordAt(text, step)^h.salts[1])
+		back := mix(wordAt(text, last-step)^h.salts[2], wordAt(text, last)^h.salts[3])
+		return mix(front^back^uint64(last), h.multiplier)
 	}
 	return maphash.Comparable(h.seed, key)
 }
@@ -84,8 +82,6 @@ func (h *Hasher[K]) Hash(key K) uint64 {
 func (h *Hasher[K]) integer(key K) uint64 {
 	return mix(mix(integerBits(key)^h.salts[0], h.multiplier), h.multiplier)
 }
-
-func word(text []byte) uint64 { return binary.LittleEndian.Uint64(text) }
 
 func mix(a, b uint64) uint64 {
 	a, b = bits.Mul64(a, b)

@@ -13,6 +13,7 @@ package table
 //  4. An index given to a layout is less than the length of the slot array.
 
 import (
+	"encoding/binary"
 	"reflect"
 	"sync/atomic"
 	"unsafe"
@@ -282,11 +283,15 @@ func integerBits[K comparable](key K) uint64 {
 	return 0
 }
 
-// stringBytes returns the bytes of a key whose type is a string, for reading only.
-func stringBytes[K comparable](key K) []byte {
-	if unsafe.Sizeof(key) != unsafe.Sizeof("") {
-		return nil
+// asText returns a key whose type is a string.
+func asText[K comparable](key *K) string {
+	if unsafe.Sizeof(*key) != unsafe.Sizeof("") {
+		return ""
 	}
-	text := *(*string)(unsafe.Pointer(&key))
-	return unsafe.Slice(unsafe.StringData(text), len(text))
+	return *(*string)(unsafe.Pointer(key))
+}
+
+// wordAt returns eight bytes, all of which the text must have.
+func wordAt(text string, offset int) uint64 {
+	return binary.LittleEndian.Uint64((*[8]byte)(unsafe.Add(unsafe.Pointer(unsafe.StringData(text)), offset))[:])
 }
