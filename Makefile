@@ -2,7 +2,7 @@ MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod ./*/go.mod ./*/*/go.mod))
 LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 # Packages whose code or tests differ under the race detector and by word size.
-ENGINE := . $(addprefix ./internal/,engine table expiry eviction load remote snapshot)
+ENGINE := . $(addprefix ./internal/,engine table counter expiry eviction load remote snapshot)
 FUZZTIME ?= 30s
 
 # $(call each,COMMAND) runs a command in every module.

@@ -46,13 +46,13 @@ func newReading(start time.Time) *reading {
 
 // Recent returns a time that is at most half a millisecond behind Now, for under
 // half the cost. To learn from it whether something has run out, use [Clock.Passed].
-func (c *Clock) Recent() Time { return c.Start(math.MaxInt64) }
+func (c *Clock) Recent() Time { return c.Start(0) }
 
 // Start returns the time at which a life of this length begins. That is Recent,
-// unless the life would then end more than 0.05% early.
+// unless the life would then end more than 0.05% early. Zero stands for no life.
 func (c *Clock) Start(life time.Duration) Time {
 	r := c.latest
-	if r == nil || life < minRoughLife {
+	if r == nil || life > 0 && life < minRoughLife {
 		return c.Now()
 	}
 	if since := r.cycles.Load(); cycles()-since < window {

@@ -31,7 +31,7 @@ func TestLookupWaitsForAWriteUnderWay(t *testing.T) {
 	// The reader spins, which would stop a fake clock.
 	time.AfterFunc(10*time.Millisecond, func() {
 		table.fill(at.segment, at.index, new(2), nil, forever)
-		at.slot.endWrite(at.state, 0)
+		at.slot.endWrite(0)
 	})
 	var got int
 	shards := Shards[int, int]{tables: []*Table[int, int]{table}, Reads: counter.New(), Config: Config[int]{Hasher: table.config.Hasher}}

@@ -1,9 +1,6 @@
 package table
 
 import (
-	"cmp"
-	"math"
-
 	"github.com/shardcache/shardcache/internal/expiry"
 	"github.com/shardcache/shardcache/internal/prefetch"
 )
@@ -98,8 +95,8 @@ func (t *Table[K, V]) Peek(key K, hash uint64) (none V, _ *Meta, found bool) {
 	return e.Value, e.Meta, true
 }
 
-// Read copies out the value of a key that has not expired, and notes the use. If the
-// entry has a deadline or a Meta, now is a recent time, and otherwise expiry.Unread.
+// Read copies out the value of a key that has not expired, and notes the use. now is a
+// recent time, or expiry.Unread if the entry has no need of one.
 func (t *Table[K, V]) Read(key K, hash uint64, value *V) (_ *Meta, now expiry.Time, found bool) {
 	var e Scanned[K, V]
 	for now = expiry.Unread; ; {
@@ -108,7 +105,7 @@ func (t *Table[K, V]) Read(key K, hash uint64, value *V) (_ *Meta, now expiry.Ti
 			return nil, now, false
 		}
 		if e.Deadline != expiry.Never || e.Meta != nil {
-			now = t.config.Clock.Start(cmp.Or(t.config.Idle, math.MaxInt64))
+			now = t.config.Clock.Start(t.config.Idle)
 		}
 		if t.config.Clock.Passed(e.Deadline, now) {
 			return nil, now, false
@@ -138,7 +135,7 @@ func (t *Table[K, V]) extend(at place, hash uint64, target expiry.Time) bool {
 		return false
 	}
 	at.slot.setDeadline(target)
-	at.slot.endWrite(at.state, t.Recency.Touch(at.state.mark()))
+	at.slot.endWrite(t.Recency.Touch(at.state.mark()))
 	if at.state&frozen == 0 {
 		return true
 	}

@@ -62,7 +62,7 @@ func (t *Table[K, V]) copyOut(s *segment, index uint, e *Scanned[K, V]) {
 			e.Limit = expiry.Time(s.limits[index].Load())
 		}
 		if locked {
-			e.slot.endWrite(e.state, e.state.mark())
+			e.slot.endWrite(e.state.mark())
 			e.state += versionStep
 			return
 		}

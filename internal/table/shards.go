@@ -39,19 +39,19 @@ func (ss *Shards[K, V]) Route(key K) (index int, hash uint64) {
 }
 
 // Lookup is [Table.Read] on the key's table, and counts the outcome. It finds no entry
-// whose Meta has lapsed.
+// whose Meta has lapsed. After a miss *value is zero, if it was before.
 //
 // This is the hit path. It is one function because each call on it costs a tenth of
 // a hit, and it leaves all that is rare to lookup.
 func (ss *Shards[K, V]) Lookup(key K, value *V) (*Meta, expiry.Time, bool) {
+	if ss.Place != nil || ss.Closed.Load() {
+		return ss.lookup(key, value)
+	}
 	var hash uint64
 	if ss.Hasher.kind == integerKeys {
 		hash = ss.Hasher.integer(key)
 	} else {
 		hash = ss.Hasher.Hash(key)
-	}
-	if ss.Place != nil || ss.Closed.Load() {
-		return ss.lookup(key, value)
 	}
 	t := ss.tables[ShardOf(hash, len(ss.tables))]
 	s := t.segment(hash)
@@ -74,17 +74,17 @@ func (ss *Shards[K, V]) Lookup(key K, value *V) (*Meta, expiry.Time, bool) {
 	if state&(live|writing) != live || !slot.unchanged(state) || candidate != key {
 		return ss.lookup(key, value)
 	}
-	slot.remark(state, t.Recency.Touch(state.mark()))
 	now := expiry.Unread
 	if deadline != expiry.Never || meta != nil && meta.timed() {
-		now = ss.Clock.Recent()
-		if expiry.Near(deadline, now) || ss.lags(deadline, now) {
+		now = ss.Clock.Start(ss.Idle)
+		if expiry.Near(deadline, now) || ss.lags(deadline, now) && !t.extend(place{slot, s, index, state}, hash, now.Add(ss.Idle)) {
 			return ss.lookup(key, value)
 		}
 	}
 	if meta != nil && meta.Lapsed(&ss.Clock, now) {
 		return ss.lookup(key, value)
 	}
+	slot.remark(state, t.Recency.Touch(state.mark()))
 	ss.Reads.Count(counter.Hit)
 	return meta, now, true
 }

@@ -88,11 +88,14 @@ func (h *head) awaitWriter() state {
 // tryBeginWrite locks the slot if its state is still s.
 func (h *head) tryBeginWrite(s state) bool { return h.swapState(s, s+versionStep|writing) }
 
-// endWrite publishes a write that began in state s. The store is atomic, so that no
-// compiler may move the plain stores of the write past it.
-func (h *head) endWrite(s state, m eviction.Mark) {
-	atomic.StoreUint64(&h.stateWord, uint64(s.withMark(m)+versionStep))
-}
+// endWrite unlocks the slot, with a new mark.
+//
+// The closing store takes its value from an atomic load, so no compiler can move it
+// ahead of the write's plain stores. An atomic store would do too, for a tenth more time.
+func (h *head) endWrite(m eviction.Mark) { h.setState((h.state() &^ writing).withMark(m)) }
+
+// enliven publishes a new entry, in the same way.
+func (h *head) enliven(m eviction.Mark) { h.setState((h.state() | live).withMark(m) + versionStep) }
 
 // remark gives the slot a mark if its state is still s. Losing a race costs the
 // policy one hit, which is not worth a retry.

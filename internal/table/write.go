@@ -28,7 +28,7 @@ func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, spec EntrySpec, no
 		deadline := at.slot.deadline()
 		if t.config.Clock.Passed(deadline, now) || deadline > spec.Deadline ||
 			t.extras && (at.segment.weight(at.index) != spec.Weight || at.segment.meta(at.index) != nil) {
-			at.slot.endWrite(at.state, at.state.mark())
+			at.slot.endWrite(at.state.mark())
 			return false
 		}
 		if old != nil {
@@ -40,7 +40,7 @@ func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, spec EntrySpec, no
 		if t.extras {
 			at.segment.setExtras(at.index, spec)
 		}
-		at.slot.endWrite(at.state, t.Recency.Touch(at.state.mark()))
+		at.slot.endWrite(t.Recency.Touch(at.state.mark()))
 		return true
 	}
 }
@@ -55,7 +55,7 @@ func (t *Table[K, V]) Replace(key K, hash uint64, value *V, spec EntrySpec, old 
 	at.state = at.slot.update(0, versionStep|writing)
 	t.copyEntry(at.segment, at.index, old)
 	t.fill(at.segment, at.index, value, packed, spec)
-	at.slot.endWrite(at.state, t.Recency.Touch(at.state.mark()))
+	at.slot.endWrite(t.Recency.Touch(at.state.mark()))
 	t.expect(hash, at.segment, at.index, spec.Deadline)
 	return true
 }
@@ -71,7 +71,7 @@ func (t *Table[K, V]) Insert(key K, hash uint64, value *V, spec EntrySpec, mark 
 	slot := t.layout.slot(s.slots, index)
 	t.layout.storeKey(slot, key, &t.spare)
 	t.fill(s, index, value, t.layout.pack(slot, key, value), spec)
-	slot.endWrite(slot.state()|live, mark)
+	slot.enliven(mark)
 	t.expect(hash, s, index, spec.Deadline)
 	t.addToSize(s, 1)
 }
