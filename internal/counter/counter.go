@@ -49,12 +49,12 @@ func New() Reads {
 	return Reads{make([]stripe, 1<<bits.Len(uint(stripesPerProcessor*runtime.GOMAXPROCS(0)-1)))}
 }
 
-// Count adds one. It is just small enough to inline.
+// Count adds one. It must stay small enough to inline.
 func (r *Reads) Count(o Outcome) {
 	choice := &choices[uint32(uintptr(unsafe.Pointer(&o))>>stackBits)*golden>>(32-choiceBits)]
 	count := &r.stripes[int(choice.Load())&(len(r.stripes)-1)].counts[o]
 	if before := count.Load(); count.Add(1)-before != 1 {
-		choice.Store(uint32(before))
+		choice.Store(uint32(before)) // as good as random
 	}
 }
 

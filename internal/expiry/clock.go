@@ -30,7 +30,7 @@ func (t Time) Sub(earlier Time) time.Duration {
 	return time.Duration(t - earlier)
 }
 
-// Clock is the monotonic clock. Its copies share their latest reading.
+// Clock is the monotonic clock. Its copies share their latest reading: see [Clock.Recent].
 type Clock struct {
 	latest *reading // nil if no reading may be reused
 	// offset is start on the scale of leases.

@@ -68,7 +68,7 @@ func (c *Clock) renew() Time {
 	case now < 0:
 		// The caller is in a synctest bubble, whose time owes nothing to the counter.
 		r.cold.Store(math.MaxInt64)
-	case r.cold.Load() > warmUp:
+	case r.cold.Load() > warmUp: // it has been, so no reading is kept again
 	case r.cold.Load() > 0:
 		r.cold.Add(-1)
 	case kept <= int64(now) && r.time.CompareAndSwap(kept, int64(now)):

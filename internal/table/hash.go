@@ -64,18 +64,22 @@ func NewHasher[K comparable]() Hasher[K] {
 // Hash returns the hash of key. Like a map, it panics if key holds an
 // interface whose dynamic type is not comparable.
 func (h *Hasher[K]) Hash(key K) uint64 {
-	if h.kind == integerKeys {
+	switch h.kind {
+	case integerKeys:
 		return h.integer(key)
-	}
-	if h.kind == stringKeys && uint(len(asText(&key))-8) <= 32-8 {
+	case stringKeys:
 		text := asText(&key)
+		if len(text) < 8 || len(text) > 32 {
+			return maphash.String(h.seed, text)
+		}
 		// Four words cover the text. They overlap, unless it has the full length.
 		last, step := len(text)-8, (len(text)-1)>>4<<3
 		front := mix(wordAt(text, 0)^h.salts[0], wordAt(text, step)^h.salts[1])
 		back := mix(wordAt(text, last-step)^h.salts[2], wordAt(text, last)^h.salts[3])
 		return mix(front^back^uint64(last), h.multiplier)
+	default:
+		return maphash.Comparable(h.seed, key)
 	}
-	return maphash.Comparable(h.seed, key)
 }
 
 // integer takes two rounds, since one leaves patterns in the middle bits of strided keys.

@@ -20,13 +20,9 @@ type place struct {
 }
 
 // prefetch starts to load the slot that a key most likely has, so that in a large
-// table the cache misses for tags and slot overlap. In a small one, a wrong guess
-// would only take a line from a core that writes it.
+// table the cache misses for tags and slot overlap.
 func (t *Table[K, V]) prefetch(s *segment, g uint, hash uint64) {
-	const largeGroups = 256
-	if len(s.groups) >= largeGroups {
-		t.layout.slot(s.slots, g*groupSlots+favouriteOf(hash)).state()
-	}
+	t.layout.slot(s.slots, g*groupSlots+favouriteOf(hash)).state()
 }
 
 // Lines returns what adding or removing an entry most likely writes. It needs no lock.

@@ -1,6 +1,6 @@
 package table
 
-// This file holds all of the cache's unsafe code. Its invariants:
+// This file holds the unsafe code that reads and writes slots. Its invariants:
 //
 //  1. Slot arrays are allocated with their real type, so the collector knows
 //     where their pointers are. maxSlot alone decides which type that is.
@@ -10,7 +10,9 @@ package table
 //  3. A copy made beside a writer may mix the words of two values. Each word is
 //     valid alone, which is all that the collector needs. Callers use no copy
 //     until head.unchanged has vouched for it.
-//  4. An index given to a layout is less than the length of the slot array.
+//  4. A box is rewritten only where plainCopies holds, and only through the one slot
+//     that points to it. A reader of that slot then finds its version changed.
+//  5. An index given to a layout is less than the length of the slot array.
 
 import (
 	"encoding/binary"
