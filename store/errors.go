@@ -10,6 +10,9 @@ import (
 // ErrClosed reports a call on a cache or a store that has been closed.
 var ErrClosed = errors.New("shardcache: closed")
 
+// ErrUnavailable reports a call that a store could not serve in time.
+var ErrUnavailable = errors.New("shardcache: unavailable")
+
 // ErrTooLarge reports a key or a value whose encoding is over [MaxKeySize] or
 // [MaxValueSize].
 var ErrTooLarge = limit.ErrTooLarge

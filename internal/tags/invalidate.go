@@ -1,6 +1,7 @@
 package tags
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,8 @@ const (
 	maxAppended = 512
 	// maxQueued bounds the ids that callers can leave behind while the store is away.
 	maxQueued = 1 << 16
+	// stepTimeout lets the calls for one append wait out a failover together, and not each in turn.
+	stepTimeout = 4 * time.Second
 )
 
 // A queue merges a process's invalidations, so that they do not compete for the log's head.
@@ -46,7 +49,7 @@ func (s *Space) invalidateShared(ctx context.Context, ids []id) error {
 			if !joined {
 				// A store goes on with deletes that fail, and bounds what it keeps for that.
 				_ = s.log.drop(ctx)
-				_ = s.records.plain.DeleteMany(ctx, keysOf(ids))
+				_ = s.deleteRecords(ctx, ids)
 			}
 			return fmt.Errorf("shardcache: Invalidate goes on in the background: %w", ctx.Err())
 		}
@@ -79,39 +82,43 @@ func (s *Space) drain() {
 		if q.mu.Unlock(); b == nil {
 			return
 		}
-		if err := s.carryOut(distinct(b.ids)); err != nil {
-			b.err = fmt.Errorf("shardcache: Invalidate: %w", err)
+		var err error
+		for ids := distinct(b.ids); len(ids) > 0 && err == nil; {
+			n := min(len(ids), maxAppended)
+			err, ids = s.step(ids[:n], ids[n:]), ids[n:]
 		}
+		if errors.Is(err, context.DeadlineExceeded) {
+			err = errUnreachable // the deadline was no caller's
+		}
+		b.err = err
 		close(b.done)
 	}
 }
 
-// carryOut logs ids, then deletes their records, and then tells the log that this is done.
-func (s *Space) carryOut(ids []id) error {
-	for len(ids) > 0 {
-		n, at := min(len(ids), maxAppended), time.Now().UnixNano()
-		first, then := func() error { return s.log.append(ids[:n], at) }, func() error { return s.deleteRecords(ids[:n]) }
-		if s.off.logFirst {
-			first, then = then, first
-		}
-		// After a failure, each further step would wait as long. The store goes on with deletes that fail.
-		if err := first(); err != nil {
-			return errors.Join(err, s.deleteRecords(ids))
-		}
-		if err := then(); err != nil {
-			if n == len(ids) {
-				return err
-			}
-			return errors.Join(err, s.log.drop(context.Background()), s.deleteRecords(ids[n:]))
-		}
-		_ = s.log.close(ids[:n], at) // an opening also ends by itself
-		ids = ids[n:]
+// step logs ids, then deletes their records, and then tells the log that this is done.
+// If it fails, further steps would wait as long. So it leaves the rest to the store too,
+// which goes on with deletes that fail.
+func (s *Space) step(ids, rest []id) error {
+	ctx, cancel := context.WithTimeout(context.Background(), stepTimeout)
+	defer cancel()
+	at := time.Now().UnixNano()
+	first, then := func() error { return s.log.append(ctx, ids, at) }, func() error { return s.deleteRecords(ctx, ids) }
+	if s.off.logFirst {
+		first, then = then, first
 	}
-	return nil
+	switch err := cmp.Or(first(), then()); {
+	case err == nil:
+		_ = s.log.close(ctx, ids, at) // an opening also ends by itself
+		return nil
+	case len(rest) > 0:
+		return cmp.Or(err, s.log.drop(ctx), s.deleteRecords(ctx, rest))
+	default:
+		return err
+	}
 }
 
-func (s *Space) deleteRecords(ids []id) error {
-	err := s.records.plain.DeleteMany(context.Background(), keysOf(ids))
+func (s *Space) deleteRecords(ctx context.Context, ids []id) error {
+	err := s.records.plain.DeleteMany(ctx, keysOf(ids))
 	if partial, ok := errors.AsType[*store.BatchError](err); ok {
 		return partial.Failed[0].Err // its positions mean nothing to the caller
 	}

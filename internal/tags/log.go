@@ -19,15 +19,14 @@ const (
 	pages    = 256
 
 	// The log is of use only to work that is under way, so its end costs little.
-	headLife = 24 * time.Hour
-	pageLife = time.Hour
+	logLife = 24 * time.Hour
 
 	// openLife is how long a process that dies within Invalidate keeps its tags from being stored.
 	openLife = 10 * time.Second
-	// editTimeout bounds the attempts at a head that others keep changing.
-	editTimeout = 5 * time.Second
-	// startTimeout is the most that making a new log may hold up a loader.
-	startTimeout = time.Second
+	// editTimeout leaves time to delete a head that others keep changing.
+	editTimeout = stepTimeout - time.Second/2
+	// asideTimeout bounds a write that its caller can do without: a new log, or a closed page.
+	asideTimeout = time.Second / 2
 )
 
 // A log lists the ids of the latest invalidations. Its last page is the head, and the
@@ -99,12 +98,12 @@ func (l *log) begin(ctx context.Context) *head {
 	if h != nil || !reached {
 		return h
 	}
-	ctx, cancel := context.WithTimeout(ctx, startTimeout)
+	ctx, cancel := context.WithTimeout(ctx, asideTimeout)
 	defer cancel()
 	err := l.namespace.Update(ctx, []string{headKey}, func(cells []store.Cell) error {
 		if h = decodeHead(cells[0].Value); h == nil {
 			h = l.newHead()
-			cells[0] = store.Cell{Value: h.encode(), Write: true, TTL: headLife}
+			cells[0] = store.Cell{Value: h.encode(), Write: true, TTL: logLife}
 		}
 		return nil
 	})
@@ -166,13 +165,15 @@ func (l *log) readPages(ctx context.Context, from *head, end uint64) (ids []id, 
 }
 
 // append logs ids, and leaves them open under the given time.
-func (l *log) append(ids []id, at int64) error {
-	return l.edit(func(ctx context.Context, h *head) {
+func (l *log) append(ctx context.Context, ids []id, at int64) error {
+	return l.edit(ctx, func(ctx context.Context, h *head) {
 		if len(h.ids) >= pageSize {
 			// Nobody adds to a full page, so all who close it write the same. If that fails,
 			// readers find a gap.
 			page := head{identity: h.identity, number: h.number, ids: h.ids}
-			_ = l.namespace.Set(ctx, pageKey(h.number), page.encode(), pageLife)
+			ctx, cancel := context.WithTimeout(ctx, asideTimeout)
+			defer cancel()
+			_ = l.namespace.Set(ctx, pageKey(h.number), page.encode(), logLife)
 			h.number, h.ids = h.number+1, nil
 		}
 		h.ids = append(h.ids, ids...)
@@ -183,8 +184,8 @@ func (l *log) append(ids []id, at int64) error {
 }
 
 // close ends what append left open.
-func (l *log) close(ids []id, at int64) error {
-	return l.edit(func(_ context.Context, h *head) {
+func (l *log) close(ctx context.Context, ids []id, at int64) error {
+	return l.edit(ctx, func(_ context.Context, h *head) {
 		for _, id := range ids {
 			if i := slices.Index(h.open, opening{id, at}); i >= 0 {
 				h.open = slices.Delete(h.open, i, i+1)
@@ -194,8 +195,8 @@ func (l *log) close(ids []id, at int64) error {
 }
 
 // edit changes the head, or else deletes it. Then all work under way counts as overtaken.
-func (l *log) edit(change func(context.Context, *head)) error {
-	ctx, cancel := context.WithTimeout(context.Background(), editTimeout)
+func (l *log) edit(step context.Context, change func(context.Context, *head)) error {
+	ctx, cancel := context.WithTimeout(step, editTimeout)
 	defer cancel()
 	err := l.namespace.Update(ctx, []string{headKey}, func(cells []store.Cell) error {
 		h := decodeHead(cells[0].Value)
@@ -204,13 +205,13 @@ func (l *log) edit(change func(context.Context, *head)) error {
 		}
 		h.open = slices.DeleteFunc(h.open, opening.abandoned)
 		change(ctx, h)
-		cells[0] = store.Cell{Value: h.encode(), Write: true, TTL: headLife}
+		cells[0] = store.Cell{Value: h.encode(), Write: true, TTL: logLife}
 		return nil
 	})
 	if err == nil || errors.Is(err, store.ErrClosed) {
 		return err
 	}
-	return l.drop(context.Background())
+	return l.drop(step)
 }
 
 func (l *log) drop(ctx context.Context) error {

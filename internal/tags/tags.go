@@ -37,7 +37,7 @@ const (
 var (
 	// ErrOvertaken says that a write counts as made and then invalidated.
 	ErrOvertaken   = errors.New("shardcache: a tag was invalidated meanwhile")
-	errUnreachable = errors.New("shardcache: the store of the tags is out of reach")
+	errUnreachable = fmt.Errorf("%w: the store of the tags is out of reach", store.ErrUnavailable)
 )
 
 // An id is the hash of a tag. Two tags with one id are invalidated together.

@@ -11,11 +11,13 @@ import (
 	"syscall"
 
 	"github.com/redis/rueidis"
+
+	"github.com/shardcache/shardcache/store"
 )
 
 var (
 	// ErrUnavailable is wrapped by the error of each call that a node could not serve in time.
-	ErrUnavailable = errors.New("redisbackend: unavailable")
+	ErrUnavailable = store.ErrUnavailable
 	// ErrClosed says that a command was not sent, as its connection had ended.
 	ErrClosed = errors.New("the connection is closed")
 	// ErrSilent says that a server has not answered in time.
