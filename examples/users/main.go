@@ -18,8 +18,8 @@ import (
 
 	_ "github.com/ncruces/go-sqlite3/driver"
 
-	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/redisbackend"
+	"github.com/shardcache/shardcache/store"
 )
 
 func main() {
@@ -47,14 +47,8 @@ func run(listen, database, redis string) error {
 		return err
 	}
 
-	options := shardcache.Options[int64, User]{
-		MaxEntries:  100_000,
-		TTL:         10 * time.Minute,
-		TTLJitter:   0.1,         // entries loaded together do not expire together
-		NotFoundTTL: time.Minute, // unknown ids do not reach the database each time
-		LoadTimeout: 5 * time.Second,
-	}
 	// This is all that differs between one process and a fleet.
+	var remote store.Store
 	if redis != "" {
 		var nodes []redisbackend.Node
 		for url := range strings.SplitSeq(redis, ",") {
@@ -65,15 +59,15 @@ func run(listen, database, redis string) error {
 			return err
 		}
 		defer backend.Close()
-		options.Remote, options.Name = backend, "users"
+		remote = backend
 	}
-	cache, err := shardcache.New(options)
+	users, err := newUsers(db, remote)
 	if err != nil {
 		return err
 	}
-	defer cache.Close()
+	defer users.close()
 
-	return serve(ctx, listen, routes(newUsers(db, cache)))
+	return serve(ctx, listen, routes(users))
 }
 
 // serve returns once ctx has ended, and the requests in progress have too.

@@ -129,6 +129,19 @@ func TestOneProcessCachesInItsOwnMemory(t *testing.T) {
 	}
 }
 
+func TestARenameMovesAUserBetweenCachedLists(t *testing.T) {
+	t.Parallel()
+	a := start(t, "-db", filepath.Join(t.TempDir(), "users.db"), "-redis", redistest.Start(t).URL())
+	lists := func() []string {
+		return []string{a.do("GET", "/users?name=first", ""), a.do("GET", "/users?name=second", "")}
+	}
+	a.rename("first")
+	assert.Equal(t, []string{`200 [{"id":1,"name":"first"}]`, "200 []"}, lists())
+	a.rename("second")
+	assert.Equal(t, []string{"200 []", `200 [{"id":1,"name":"second"}]`}, lists())
+	assert.Contains(t, a.do("GET", "/users", ""), "400 want a name")
+}
+
 func TestAnUpdateReachesBothReplicas(t *testing.T) {
 	t.Parallel()
 	servers := redistest.StartMany(t, 2)

@@ -10,7 +10,8 @@ import (
 	"github.com/shardcache/shardcache"
 )
 
-const maxBodySize = 64 << 10
+// maxBodySize also keeps a name short enough for a tag.
+const maxBodySize = 256
 
 func routes(users *users) http.Handler {
 	mux := http.NewServeMux()
@@ -18,10 +19,19 @@ func routes(users *users) http.Handler {
 		user, err := users.get(r.Context(), id)
 		reply(w, user, err)
 	}))
+	mux.HandleFunc("GET /users", func(w http.ResponseWriter, r *http.Request) {
+		name := r.FormValue("name")
+		if name == "" || len(name) > maxBodySize {
+			http.Error(w, "want a name of up to 256 bytes, like /users?name=first", http.StatusBadRequest)
+			return
+		}
+		list, err := users.named(r.Context(), name)
+		reply(w, list, err)
+	})
 	mux.HandleFunc("PUT /users/{id}", withID(func(w http.ResponseWriter, r *http.Request, id int64) {
 		var user User
 		if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxBodySize)).Decode(&user); err != nil || user.Name == "" {
-			http.Error(w, `want a body of up to 64 KiB, like {"name": "first"}`, http.StatusBadRequest)
+			http.Error(w, `want a body of up to 256 bytes, like {"name": "first"}`, http.StatusBadRequest)
 			return
 		}
 		user.ID = id
