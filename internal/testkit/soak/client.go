@@ -112,6 +112,17 @@ func newClient(setup clientSetup) (*client, error) {
 	}
 	go c.repeat(seeds.Uint64(), 50*time.Millisecond, func(r *rand.Rand) error { return c.pass(r, passing) })
 	go c.repeat(seeds.Uint64(), time.Second, c.replaceGuest)
+	if c.keepsWrites {
+		return c, nil
+	}
+	tagged, err := c.openTagged(lasting)
+	if err != nil {
+		return nil, err
+	}
+	for range 2 {
+		go c.repeat(seeds.Uint64(), 40*time.Millisecond, func(r *rand.Rand) error { return c.readTagged(r, tagged) })
+	}
+	go c.repeat(seeds.Uint64(), 100*time.Millisecond, func(r *rand.Rand) error { return c.invalidate(r, tagged) })
 	return c, nil
 }
 

@@ -9,6 +9,8 @@ import (
 
 const (
 	rows = 256
+	// allRows also has as many again, which are cached under tags.
+	allRows = 2 * rows
 	// promisedLag is how far a local tier may be behind another process's write.
 	promisedLag = time.Second
 	// maxVersions is room for twice the writes that the clients can make in maxDuration.
@@ -24,7 +26,7 @@ const (
 // starts, and is stale if it yields less. So order comes from memory, not from clocks.
 type ledger struct {
 	lastVersion atomic.Uint32
-	rows        [rows]row
+	rows        [allRows]row
 	lastSerial  atomic.Uint32 // of Updates and their origins
 	groups      [groups]groupFloors
 	tallies     [clients]tally
@@ -122,7 +124,7 @@ func (l *ledger) abandon(client int) {
 // age keeps the aged floors until ctx ends. Any delay only makes them more lenient.
 func (l *ledger) age(ctx context.Context) {
 	type sample struct {
-		floors [rows]uint32
+		floors [allRows]uint32
 		at     time.Time
 	}
 	var samples []*sample

@@ -53,7 +53,7 @@ type service struct {
 // An access is a store, and the floors of the writes that went through it.
 type access struct {
 	store  store.Store
-	floors [rows]atomic.Uint32
+	floors [allRows]atomic.Uint32
 }
 
 // failedRequests changes whenever the store may have sent a write twice.
@@ -69,14 +69,20 @@ func (a *access) failedRequests() (n uint64) {
 // A cache is one cache of an access.
 type cache struct {
 	*shardcache.Cache[int, record]
-	access  *access
-	tiered  bool
-	closing atomic.Bool
+	access *access
+	tiered bool
+	// firstRow is zero, or rows for a cache with tags.
+	firstRow int
+	closing  atomic.Bool
 	// countedLocal and countedRemote are the hits that are in the tally.
 	countedLocal, countedRemote atomic.Uint64
 }
 
 func (s *service) openRows(in *access, tiered bool) (*cache, error) {
+	return s.open(in, s.rowOptions(in, tiered))
+}
+
+func (s *service) rowOptions(in *access, tiered bool) shardcache.Options[int, record] {
 	o := shardcache.Options[int, record]{
 		Remote: in.store, Name: rowsName, TTL: rowTTL, NotFoundTTL: rowTTL, LoadTimeout: loadTimeout, Logger: s.logger,
 	}
@@ -86,9 +92,13 @@ func (s *service) openRows(in *access, tiered bool) (*cache, error) {
 			o.RefreshAfter, o.StaleIfError = 5*time.Second, time.Minute
 		}
 	}
+	return o
+}
+
+func (s *service) open(in *access, o shardcache.Options[int, record]) (*cache, error) {
 	c, err := shardcache.New(o)
 	s.tally.add(cachesOpened, 1)
-	return &cache{Cache: c, access: in, tiered: tiered}, err
+	return &cache{Cache: c, access: in, tiered: o.MaxEntries > 0}, err
 }
 
 func (s *service) closeRows(c *cache) error {
@@ -156,6 +166,9 @@ func (s *service) loadOne(ctx context.Context, id int) (record, error) {
 // read makes one read of any kind.
 func (s *service) read(r *rand.Rand, c *cache) error {
 	ids := pick(r, r.IntN(3) == 0, []int{1, 24}[r.IntN(2)])
+	for i := range ids {
+		ids[i] += c.firstRow
+	}
 	kind, name, got := reading, "GetMany", map[int]record{}
 	var call func(context.Context) error
 	switch withLoader := r.IntN(2) == 0; {

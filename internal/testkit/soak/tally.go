@@ -19,6 +19,8 @@ const (
 	acknowledgedWrites
 	guardedReads
 	updates
+	invalidations
+	taggedHits
 	clears
 	cachesOpened
 	backendsOpened
@@ -29,7 +31,7 @@ func (c counter) String() string {
 	return [counters]string{
 		"calls", "calls that failed or gave up", "keys read", "answers checked", "local hits", "remote hits", "loads",
 		"acknowledged writes", "reads that a lost write would fail", "updates of an earlier update",
-		"clears", "caches opened", "backends opened",
+		"acknowledged invalidations", "hits under tags", "clears", "caches opened", "backends opened",
 	}[c]
 }
 
@@ -80,6 +82,8 @@ func (p promises) proves(total counts, faults int) error {
 		return fmt.Errorf("%w: %w", errNoProof, err)
 	case p.keepsWrites && total[guardedReads] == 0:
 		return fmt.Errorf("%w: no read would have shown a lost write", errNoProof)
+	case !p.keepsWrites && (total[invalidations] == 0 || total[taggedHits] == 0):
+		return fmt.Errorf("%w: no read would have shown a missed invalidation", errNoProof)
 	case total.hitPercent() < leastHitPercent:
 		return fmt.Errorf("%w: only %d%% of reads hit", errNoProof, total.hitPercent())
 	}
