@@ -83,7 +83,7 @@ func (c *client) name(node int) string { return c.placement.nodes[node].name.Val
 
 // These are the Redis backend's.
 const (
-	probeTimeout = 1600 * ms
+	probeTimeout = 1800 * ms
 	hungAfter    = 1750 * ms
 	writeTimeout = 3400 * ms
 )

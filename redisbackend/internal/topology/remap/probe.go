@@ -21,7 +21,7 @@ const (
 	unwatchedAfter = 2 * membership.Heartbeat
 	// probeTimeout lets a probe sit out a stall that costs no key. On a long link, a new
 	// connection would take up the time that is left until the node's ejection.
-	probeTimeout = 1600 * time.Millisecond
+	probeTimeout = 1800 * time.Millisecond
 )
 
 // A prober is what one node's probes remember. Only that node's goroutine uses it.
