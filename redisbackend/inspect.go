@@ -36,6 +36,10 @@ type NodeReport struct {
 	EvictionPolicy string
 	Version        string
 	Latency        time.Duration // the median of a few round trips
+
+	// Service is nil but for a primary behind Options.URL. Here Warm says that it has what
+	// a warm failover takes: WAIT, and a replica that is online.
+	Service *ServiceStatus
 }
 
 // Inspect looks at a fleet without joining it, and writes nothing. It reports on
@@ -43,7 +47,8 @@ type NodeReport struct {
 // for bad options or with the context.
 //
 // In Fixed mode each address of a node has a report. In Cluster mode the reports
-// are on the servers that the cluster names, if any of options.Nodes answers.
+// are on the servers that the cluster names, if any of options.Nodes answers. With
+// options.URL they are on the primary, or on the servers of a Cluster.
 func Inspect(ctx context.Context, options Options) ([]NodeReport, error) {
 	options, err := options.checked()
 	if err != nil {
@@ -79,6 +84,7 @@ func reportOf(r topology.Report) NodeReport {
 		Name: r.Name, Addr: r.String(), State: states[r.State], Replica: r.Replica, Share: r.Share, Err: r.Err,
 		Keys: r.Info.KeysIn("db" + strconv.Itoa(r.Database)), UsedMemory: r.Info.Number("used_memory"), MaxMemory: r.Info.Number("maxmemory"),
 		EvictionPolicy: r.Info["maxmemory_policy"], Version: r.Info["redis_version"], Latency: r.Latency,
+		Service: (*ServiceStatus)(r.Service),
 	}
 	if version := r.Info["valkey_version"]; version != "" {
 		report.Version = "valkey " + version

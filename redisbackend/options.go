@@ -11,6 +11,8 @@ import (
 
 	"github.com/shardcache/shardcache/redisbackend/internal/format"
 	"github.com/shardcache/shardcache/redisbackend/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/redisurl"
+	"github.com/shardcache/shardcache/redisbackend/internal/sentinel"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 	"github.com/shardcache/shardcache/strategies"
@@ -74,9 +76,10 @@ type Options struct {
 	// host:port. ServerName defaults to each node's host.
 	TLSConfig *tls.Config
 
-	// Credentials is asked before each new connection, so passwords and tokens
-	// can rotate. It is called concurrently, and should cache what is slow to
-	// get. URLs must then hold no user or password.
+	// Credentials is asked before each new connection, and every five seconds for
+	// each node. Open connections log in again when its answer changes, so it should
+	// give the next token before the last expires. It is called concurrently, and
+	// should cache what is slow to get. URLs must then hold no user or password.
 	Credentials func(ctx context.Context, node string) (username, password string, err error)
 
 	// Logger is told of changes in the state of nodes. Nil is [slog.Default].
@@ -90,7 +93,8 @@ type Node struct {
 	Name string
 
 	// URL is "host:port", "redis://user:password@host:port/db", the same with
-	// "rediss" for TLS, or "unix:///path/to/socket?db=0".
+	// "rediss" for TLS, or "unix:///path/to/socket?db=0". In Fixed mode it can
+	// also name Sentinels, as [Options.URL] does. The default Name is then the master's.
 	URL string
 
 	// Alternates are further URLs of the node, in Fixed mode: its replicas, or
@@ -105,7 +109,7 @@ type Node struct {
 // PlacementName returns the name that keys are placed by: Name, or else the
 // address in URL. It fails if URL is malformed, and contacts no server.
 func (n Node) PlacementName() (string, error) {
-	e, err := wire.Dialer{}.Parse(n.Name, n.URL)
+	e, _, err := redisurl.ParseNode(n.Name, n.URL, wire.Dialer{})
 	return e.Name, err
 }
 
@@ -187,13 +191,13 @@ func (o Options) layout(nodes []Node) (l topology.Layout, err error) {
 }
 
 func (o Options) endpointsOf(node Node) ([]wire.Endpoint, error) {
-	first, err := o.dialer().Parse(node.Name, node.URL)
+	first, err := o.endpoint(node.Name, node.URL)
 	if err != nil {
 		return nil, err
 	}
 	endpoints := []wire.Endpoint{first}
 	for i, url := range node.Alternates {
-		e, err := o.dialer().Parse(first.Name, url)
+		e, err := o.endpoint(first.Name, url)
 		if err != nil {
 			return nil, fmt.Errorf("alternate %d: %w", i+1, err)
 		}
@@ -204,10 +208,20 @@ func (o Options) endpointsOf(node Node) ([]wire.Endpoint, error) {
 	return endpoints, nil
 }
 
+func (o Options) endpoint(name, url string) (wire.Endpoint, error) {
+	e, sentinels, err := redisurl.ParseNode(name, url, o.dialer())
+	if sentinels != nil {
+		e.Locator = sentinel.New(e.Address, sentinels, o.dialer())
+	}
+	return e, err
+}
+
 func (m Mode) allows(node Node, e wire.Endpoint) error {
 	switch {
 	case m != Fixed && len(node.Alternates) > 0:
 		return errors.New("Node.Alternates is for Fixed mode alone")
+	case m != Fixed && e.Locator != nil:
+		return errors.New("it names Sentinels, which are for Options.URL or Fixed mode")
 	case m == Cluster && node.Weight != 0:
 		return errors.New("Node.Weight has no use, as the cluster deals out the slots")
 	case m == Cluster && e.Network != "tcp":

@@ -58,6 +58,11 @@ func terminateTLS(t *testing.T, config *tls.Config, target string) (addr string)
 	t.Helper()
 	listener, err := tls.Listen("tcp", "127.0.0.1:0", config)
 	require.NoError(t, err)
+	return passOn(t, listener, target)
+}
+
+// passOn joins each of a listener's connections to the target.
+func passOn(t *testing.T, listener net.Listener, target string) (addr string) {
 	var running sync.WaitGroup
 	pass := func(to, from net.Conn) {
 		defer to.Close()

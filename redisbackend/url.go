@@ -9,7 +9,6 @@ import (
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
 	"github.com/shardcache/shardcache/redisbackend/internal/ops"
 	"github.com/shardcache/shardcache/redisbackend/internal/redisurl"
-	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 	"github.com/shardcache/shardcache/redisbackend/internal/sentinel"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology/pinned"
@@ -29,7 +28,9 @@ func (o Options) serviceDesign() (design, error) {
 		return design{}, fmt.Errorf("redisbackend: Options.URL: %w", err)
 	}
 	config := service.Config{Dialer: parsed.Dialer, RecordKey: format.FleetPrefix(o.Fleet) + recordName, Trusting: o.TrustFailover}
-	config.Dialer.Anonymous = o.TrustFailover
+	if config.Dialer.Identity = wire.History; o.TrustFailover {
+		config.Dialer.Identity = wire.Anonymous
+	}
 	switch primary := &parsed.Servers[0]; {
 	case parsed.Sentinels != nil:
 		config.Sentinels = sentinel.New(primary.Name, parsed.Sentinels, parsed.Dialer)
@@ -44,13 +45,10 @@ func (o Options) serviceDesign() (design, error) {
 		dialer: config.Dialer, format: format.NewEnveloped(o.Fleet, wire.Cluster), semantics: ops.Cache, writeLimit: failover.WriteWait,
 		topology: func(fleet *topology.Fleet, links *link.Config) topology.Topology {
 			links.KillPrevious = true
-			if config.Sentinels != nil {
-				config.Sentinels.Start(fleet.Loop())
-			}
 			return service.New(fleet, config)
 		},
 		inspect: func(ctx context.Context, layout topology.Layout) ([]topology.Report, error) {
-			return inspectService(ctx, config, layout), nil
+			return inspectService(ctx, config.Dialer, layout), nil
 		},
 	}
 	for _, e := range parsed.Servers {
@@ -60,19 +58,35 @@ func (o Options) serviceDesign() (design, error) {
 	return d, nil
 }
 
-func inspectService(ctx context.Context, config service.Config, layout topology.Layout) []topology.Report {
-	if config.Sentinels != nil {
-		loop := runloop.New(0)
-		defer loop.Stop()
-		config.Sentinels.Start(loop)
+// inspectService reports on the servers, and on what the primaries allow.
+func inspectService(ctx context.Context, d wire.Dialer, layout topology.Layout) (reports []topology.Report) {
+	if d.Kind != wire.Cluster {
+		reports = pinned.Inspect(ctx, d, layout.Endpoints, []float64{1})
 	}
-	if config.Dialer.Kind != wire.Cluster {
-		reports := pinned.Inspect(ctx, config.Dialer, layout.Endpoints, []float64{1})
-		if reports[0].Info["cluster_enabled"] != "1" {
-			return reports
+	if d.Kind == wire.Cluster || reports[0].Kind == wire.Cluster {
+		reports = pinned.InspectCluster(ctx, d, layout.Endpoints)
+	}
+	var primaries []*topology.Report
+	var endpoints []wire.Endpoint
+	for i, r := range reports {
+		if r.Err == nil && !r.Replica {
+			primaries, endpoints = append(primaries, &reports[i]), append(endpoints, r.Endpoint)
 		}
 	}
-	return pinned.InspectCluster(ctx, config.Dialer, layout.Endpoints)
+	asked := topology.Visit(ctx, d, endpoints, func(ctx context.Context, i int, c *wire.Conn) (err error) {
+		if r := primaries[i]; r.Service == nil {
+			r.Service = &topology.Service{Replicas: c.Info.OnlineReplicas()}
+			r.Service.Wait, r.Service.Tracking, err = c.Allows(ctx)
+			r.Service.Warm = d.Identity == wire.History && r.Service.Wait && r.Service.Replicas > 0
+		}
+		return err
+	})
+	for i, r := range asked {
+		if r.Err != nil {
+			*primaries[i] = r
+		}
+	}
+	return reports
 }
 
 // service returns the topology of a backend that has a URL, or else nil.

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 )
@@ -51,7 +52,10 @@ func (p *Proxy) launch(binary string, servers, config []string) error {
 	if err != nil {
 		return err
 	}
-	lines := append([]string{"pool:", "listen: " + p.addr, "redis: true"}, config...)
+	lines := append([]string{"pool:", "listen: " + p.addr}, config...)
+	if !slices.Contains(config, "redis: false") {
+		lines = append(lines, "redis: true")
+	}
 	text := strings.Join(append(lines, "servers:"), "\n  ") + "\n   - " + strings.Join(servers, "\n   - ") + "\n"
 	path := filepath.Join(p.dir, "nutcracker.yml")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

@@ -25,7 +25,7 @@ func (n *Node) Redial() { n.moved.Store(true) }
 // Superseded reports whether the node's data now goes to another server than l does.
 func (l *Link) Superseded() bool {
 	current := l.Node.Link()
-	return current != nil && current.Server != l.Server
+	return current != nil && (current.Server != l.Server || l.Anonymous() && current.Remote != l.Remote)
 }
 
 // followName redials when the node's host name no longer leads to the IP in use, until

@@ -32,8 +32,11 @@ type idleConns struct {
 
 // Borrow returns a connection for Return or Discard. Its errors are [wire.Retryable].
 func (l *Link) Borrow(ctx context.Context) (*Dedicated, error) {
-	if d := l.idle.take(); d != nil {
-		return d, nil
+	for d := l.idle.take(); d != nil; d = l.idle.take() {
+		if !d.Outdated(l.Node.Login()) {
+			return d, nil
+		}
+		d.Discard()
 	}
 	c, err := l.config.Dialer.Dial(ctx, l.Node.Beside(l.Conn), wire.DedicatedCapacity, nil)
 	if err != nil {

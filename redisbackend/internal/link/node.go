@@ -30,6 +30,9 @@ type Node struct {
 
 	reached atomic.Pointer[wire.Endpoint] // where the latest control connection led
 
+	login       atomic.Pointer[wire.Login]
+	stopLocator func()
+
 	wake    chan struct{}
 	doubted atomic.Bool
 	moved   atomic.Bool // its address may no longer lead where the control connection does
@@ -50,14 +53,21 @@ type Stats struct {
 
 // NewNode returns a node with no connection, for a fleet of the given size.
 func NewNode(config *Config, e wire.Endpoint, fleetSize int) *Node {
-	return &Node{
+	n := &Node{
 		Endpoint: e, config: config, capacity: wire.DataCapacity(fleetSize),
-		wake: make(chan struct{}, 1), probed: make(chan struct{}),
+		wake: make(chan struct{}, 1), probed: make(chan struct{}), stopLocator: func() {},
 	}
+	if e.Locator != nil {
+		n.stopLocator = e.Locator.Start(config.Loop)
+	}
+	return n
 }
 
 // Kind returns the kind of server that the node must be.
 func (n *Node) Kind() wire.Kind { return n.config.Dialer.Kind }
+
+// FollowsRedirects reports whether calls go on to the server that a Cluster names.
+func (n *Node) FollowsRedirects() bool { return n.config.Redirect != nil }
 
 // probeGap spaces the starts of one node's probes. After a slow probe there is no
 // pause, from which a starved process would be slow to wake.
@@ -66,7 +76,8 @@ const probeGap = 5 * time.Millisecond
 // Run probes the node at once and after each Kick, until ctx ends. Doubted says
 // that a call has failed or stalled since the last probe began.
 func (n *Node) Run(ctx context.Context, probe func(doubted bool)) {
-	defer n.Disconnect()
+	defer n.Close()
+	n.config.Loop.Go(func() { n.renewLogins(ctx) })
 	n.config.Loop.Go(func() { n.followName(ctx) })
 	probe(n.doubted.Swap(false))
 	close(n.probed)
@@ -149,13 +160,17 @@ func (n *Node) OpenControl(ctx context.Context, check func(context.Context, *wir
 	}
 	now := n.config.Loop.Now()
 	if now-n.dialedAt >= redialGap && n.moved.Swap(false) {
+		if n.control != nil && n.control.Anonymous() { // nothing will show whether the link is still right
+			n.closeLink()
+		}
 		n.CloseControl()
 	}
 	if n.control != nil {
+		n.control.Renew(n.Login(), n.control.Sender(ctx))
 		return nil
 	}
 	n.dialedAt = now
-	c, err := n.config.Dialer.Dial(ctx, n.Endpoint, wire.ControlCapacity, nil)
+	c, err := n.dialControl(ctx)
 	if err != nil {
 		return err
 	}
@@ -165,6 +180,13 @@ func (n *Node) OpenControl(ctx context.Context, check func(context.Context, *wir
 	err = check(ctx, c)
 	n.reached.Store(new(n.Beside(c)))
 	return err
+}
+
+func (n *Node) dialControl(ctx context.Context) (*wire.Conn, error) {
+	if n.reached.Load() == nil {
+		return n.config.Dialer.DialFirst(ctx, n.Endpoint)
+	}
+	return n.config.Dialer.Dial(ctx, n.Endpoint, wire.ControlCapacity, nil)
 }
 
 // OpenLink sees to it that the link leads to the same server as the control connection.
@@ -180,7 +202,7 @@ func (n *Node) OpenLink(ctx context.Context) error {
 	var id *linkID
 	if c.Server != n.control.Server {
 		err = fmt.Errorf("two connections to %s reached different servers", n.Address)
-	} else if n.config.KillPrevious {
+	} else if n.config.KillPrevious && !c.Anonymous() { // on another process, the ID is a stranger's
 		id, err = n.killPrevious(ctx, c)
 	}
 	if err != nil {
@@ -263,6 +285,12 @@ func (n *Node) closeLink() {
 	if l := n.link.Swap(nil); l != nil {
 		l.close()
 	}
+}
+
+// Close is Disconnect for good. Run ends with it.
+func (n *Node) Close() {
+	n.stopLocator()
+	n.Disconnect()
 }
 
 // Disconnect closes the control connection and the link.

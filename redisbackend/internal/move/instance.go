@@ -56,7 +56,7 @@ func (in *instance) onLoopback() bool {
 }
 
 func (in *instance) connect(ctx context.Context) (err error) {
-	in.Conn, err = in.dialer.Dial(ctx, in.Endpoint, wire.ControlCapacity, nil)
+	in.Conn, err = in.dialer.DialFirst(ctx, in.Endpoint)
 	return in.wrap(err)
 }
 

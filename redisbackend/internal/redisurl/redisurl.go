@@ -84,11 +84,7 @@ func parseBase(base string, config *tls.Config) (wire.Endpoint, error) {
 		u.Host = "localhost" + u.Host
 		base = u.String()
 	}
-	e, err := wire.Dialer{TLSConfig: config}.Parse("", base)
-	if login, _, found := strings.Cut(base, "@"); err == nil && found && !strings.Contains(strings.Replace(login, ":/", "", 1), ":") {
-		e.Username, e.Password = "", e.Username // as redis-cli reads it
-	}
-	return e, err
+	return wire.Dialer{TLSConfig: config}.Parse("", base)
 }
 
 func parseQuery(raw string) (url.Values, error) {

@@ -70,12 +70,14 @@ func New(name string, endpoints []wire.Endpoint, dialer wire.Dialer) *Service {
 	return s
 }
 
-// Start keeps asking the Sentinels until the loop stops. Times are on its clock.
-func (s *Service) Start(loop *runloop.Loop) {
+// Start implements [wire.Locator]. Times are on the loop's clock.
+func (s *Service) Start(loop *runloop.Loop) (stop func()) {
+	ctx, stop := context.WithCancel(loop.Context())
 	s.now = loop.Now
 	for _, one := range s.sentinels {
-		loop.Go(func() { s.keepAsking(loop.Context(), one) })
+		loop.Go(func() { s.keepAsking(ctx, one) })
 	}
+	return stop
 }
 
 func (s *Service) keepAsking(ctx context.Context, one *sentinel) {
@@ -99,7 +101,7 @@ func (s *Service) keepAsking(ctx context.Context, one *sentinel) {
 
 func (s *Service) ask(ctx context.Context, one *sentinel) (a answer) {
 	if a.askedAt = s.now(); one.conn == nil {
-		if one.conn, a.err = s.dialer.Dial(ctx, one.Endpoint, wire.ControlCapacity, nil); a.err != nil {
+		if one.conn, a.err = s.dialer.DialFirst(ctx, one.Endpoint); a.err != nil {
 			return a
 		}
 		a.askedAt = s.now()

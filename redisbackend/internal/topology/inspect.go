@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
 
@@ -28,6 +29,15 @@ type Report struct {
 	Err     error
 	Info    wire.Fields
 	Latency time.Duration
+	Kind    wire.Kind
+	Service *Service // nil but for a primary behind a URL
+}
+
+// A Service is what the primary of a service allows.
+type Service struct {
+	Tracking, Wait bool
+	Replicas       int
+	Warm           bool
 }
 
 // Visit connects to all the servers at once, and times a few calls of ask at each.
@@ -44,7 +54,12 @@ func Visit(ctx context.Context, d wire.Dialer, endpoints []wire.Endpoint, ask fu
 }
 
 func visit(ctx context.Context, d wire.Dialer, e wire.Endpoint, ask func(*wire.Conn) error) Report {
-	c, err := d.Dial(ctx, e, wire.ControlCapacity, nil)
+	if e.Locator != nil {
+		loop := runloop.New(0)
+		defer loop.Stop()
+		e.Locator.Start(loop)
+	}
+	c, err := d.DialFirst(ctx, e)
 	if err != nil {
 		return Report{Endpoint: e, Err: err}
 	}
@@ -60,5 +75,6 @@ func visit(ctx context.Context, d wire.Dialer, e wire.Endpoint, ask func(*wire.C
 		trips = append(trips, time.Since(start))
 	}
 	slices.Sort(trips)
-	return Report{Endpoint: e, Info: c.Info, Latency: trips[len(trips)/2]}
+	e.Address = c.Located
+	return Report{Endpoint: e, Info: c.Info, Kind: c.Kind, Latency: trips[len(trips)/2]}
 }

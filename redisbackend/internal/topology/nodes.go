@@ -56,15 +56,15 @@ func (f *Fleet) SetNodes(ctx context.Context, layout Layout) error {
 	}
 	list := f.enlist(layout, f.Table().Nodes)
 	install, err := f.topology.Prepare(list)
-	if err != nil {
-		return err
+	if err == nil {
+		err = f.tryOut(ctx, list.Fresh)
 	}
-	if err = f.tryOut(ctx, list.Fresh); err == nil {
+	if err == nil {
 		err = f.install(list, install)
 	}
 	if err != nil {
 		for _, n := range list.Fresh {
-			n.Disconnect()
+			n.Close()
 		}
 		return err
 	}

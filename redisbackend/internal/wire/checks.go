@@ -42,7 +42,7 @@ func (c *Conn) Checks(absent string, more ...rueidis.Completed) []rueidis.Comple
 		c.Command("EVAL", "return 0", "1", absent),
 	}, more...)
 	if c.Kind == Cluster {
-		commands = append(commands, c.Command("ASKING"), c.Command("CLUSTER", "SLOTS"))
+		commands = append(commands, c.Command("CLUSTER", "SLOTS"))
 	} else {
 		commands = append(commands, c.Command("EVAL", "return 0", "2", absent+"1", absent+"2"))
 	}
@@ -55,13 +55,34 @@ func (c *Conn) Checked(replies []rueidis.RedisResult, tolerated func(error) bool
 		if err := reply.Error(); RefusedWith(err, "CROSSSLOT") {
 			c.Kind = Sharded
 		} else if err != nil && !rueidis.IsRedisNil(err) && !tolerated(err) {
-			if err = classify(err); IsSetupError(err) && c.Kind == Cluster {
-				return fmt.Errorf("%w, and for a Cluster %s", err, ClusterCommands)
-			}
-			return err
+			return c.explain(err)
 		}
 	}
 	return nil
+}
+
+// CheckAsking is for a client that follows redirects. A service that has no ASKING gives
+// none that need it.
+func (c *Conn) CheckAsking(ctx context.Context) error {
+	err := c.Client.Do(ctx, c.Command("ASKING")).Error()
+	if err == nil || IsRefusal(err) && !RefusedWith(err, "NOPERM") {
+		return nil
+	}
+	return c.explain(err)
+}
+
+// explain adds to an error what the user must be granted.
+func (c *Conn) explain(err error) error {
+	if err = classify(err); IsSetupError(err) && c.Kind == Cluster {
+		return fmt.Errorf("%w, and for a Cluster %s", err, ClusterCommands)
+	}
+	return err
+}
+
+// Allows finds out whether the server takes WAIT, and would tell of changes.
+func (c *Conn) Allows(ctx context.Context) (wait, tracking bool, err error) {
+	replies := c.Sender(ctx)(c.Command("WAIT", "0", "1"), c.Command("CLIENT", "TRACKING", "OFF"))
+	return !IsFinal(replies[0].Error()), replies[1].Error() == nil && !c.resp2, replies[1].NonRedisError()
 }
 
 // CheckRole returns nil if the server is a primary or a proxy, and [ErrReplica]
@@ -69,8 +90,11 @@ func (c *Conn) Checked(replies []rueidis.RedisResult, tolerated func(error) bool
 func (c *Conn) CheckRole(ctx context.Context) error {
 	ctx, done := c.Within(ctx, ProbeTimeout)
 	defer done()
-	if c.Kind == Proxy {
+	switch {
+	case c.Kind == Proxy:
 		return c.Client.Do(ctx, c.Command("PING")).Error()
+	case c.Info["role"] == "": // a service that hides its replicas
+		return c.Client.Do(ctx, c.Command("TIME")).Error()
 	}
 	info, err := c.Client.Do(ctx, c.Command("INFO", "replication")).ToString()
 	if err == nil && !ParseInfo(info).Primary() {

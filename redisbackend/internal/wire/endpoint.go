@@ -10,6 +10,8 @@ import (
 	"net/url"
 	"strconv"
 	"strings"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 )
 
 // An Endpoint is a node's name and all that its URL says.
@@ -19,12 +21,21 @@ type Endpoint struct {
 	Database           int
 	Username, Password string
 	TLS                bool
+	RESP2              bool // it is spoken to without HELLO
 	// Locator, unless it is nil, knows where the server is. Address is then only its name.
 	Locator Locator
 
 	// Resolved, unless it is zero, is dialled in place of Address.
 	Resolved netip.AddrPort
 	sharded  bool // as an earlier connection has found
+	// givenHost is, for a peer, the host that the user gave. Certified is that too, if the
+	// peer's certificate has been found to name it and not the peer.
+	givenHost, certified string
+}
+
+func (e Endpoint) host() string {
+	host, _, _ := net.SplitHostPort(e.Address)
+	return host
 }
 
 func (e Endpoint) dialed() string {
@@ -39,11 +50,14 @@ func (e Endpoint) dialed() string {
 func (e Endpoint) Beside(c *Conn) Endpoint {
 	e.Address, e.Locator = c.Located, nil
 	e.Resolved, e.sharded = c.Remote, c.Kind == Sharded
+	e.RESP2, e.certified = c.resp2, c.certified
 	return e
 }
 
 // A Locator finds a server that moves.
 type Locator interface {
+	// Start begins to follow the server, until stop is called or the loop stops.
+	Start(loop *runloop.Loop) (stop func())
 	// Locate asks afresh for the server's address.
 	Locate(ctx context.Context) (address string, err error)
 	// Left reports, with no I/O, whether the server is known to have left an address.
@@ -55,13 +69,12 @@ func (e Endpoint) Wrap(err error) error { return fmt.Errorf("node %q (%s): %w", 
 
 // PeerAddress completes an address that the server at e gave. No host means its own.
 func (e Endpoint) PeerAddress(host, port string) string {
-	own, _, _ := net.SplitHostPort(e.Address)
-	return net.JoinHostPort(cmp.Or(strings.ToLower(host), own), port)
+	return net.JoinHostPort(cmp.Or(strings.ToLower(host), e.host()), port)
 }
 
 // Peer returns another server of e's cluster, which takes the same login.
 func (e Endpoint) Peer(address string) Endpoint {
-	e.Name, e.Address = address, address
+	e.Name, e.Address, e.givenHost = address, address, cmp.Or(e.givenHost, e.host())
 	return e
 }
 
@@ -89,8 +102,10 @@ func (d Dialer) Parse(name, rawURL string) (Endpoint, error) {
 		return Endpoint{}, errors.New("it is malformed: want host:port or redis://user:password@host:port/db, " +
 			"with a numeric port and with special characters in the password percent-encoded")
 	}
-	e := Endpoint{Username: u.User.Username()}
-	e.Password, _ = u.User.Password()
+	e := Endpoint{Password: u.User.Username()} // a lone word is the password, as for redis-cli
+	if password, given := u.User.Password(); given {
+		e.Username, e.Password = u.User.Username(), password
+	}
 	if u.User != nil && d.Credentials != nil {
 		return Endpoint{}, errors.New("it holds credentials, and Options.Credentials is set too")
 	}
@@ -136,7 +151,7 @@ func hostPort(u *url.URL) (string, error) {
 func databaseOf(path, rawQuery string) (int, error) {
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil || len(query) > 1 || len(query) == 1 && len(query["db"]) != 1 {
-		return 0, errors.New(`the only parameter that it may have is "db"; for TLS settings use Options.TLSConfig`)
+		return 0, errors.New(`the only parameter that it may have is "db", beside the tuning parameters of other clients; for TLS settings use Options.TLSConfig`)
 	}
 	if path != "" && query.Has("db") {
 		return 0, errors.New("it gives the database twice")

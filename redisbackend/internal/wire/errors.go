@@ -2,10 +2,12 @@ package wire
 
 import (
 	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"io/fs"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -54,7 +56,30 @@ var passingFaults = []string{
 // RefusedWith reports whether a server gave err, starting with one of the codes.
 func RefusedWith(err error, codes ...string) bool {
 	reply, ok := errors.AsType[*rueidis.RedisError](err)
-	return ok && slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(reply.Error(), code) })
+	if !ok {
+		return false
+	}
+	cause := causeIn(reply.Error())
+	return slices.ContainsFunc(codes, func(code string) bool { return strings.HasPrefix(cause, code) })
+}
+
+// scriptWrapper is what Redis 6.2 puts before the error of a command in a script.
+var scriptWrapper = regexp.MustCompile(`^(Error running script \(call to \w+\): )?(@user_script: ?\d+: )+-?`)
+
+// causeIn returns an error's text from its code on.
+func causeIn(text string) string {
+	if !strings.Contains(text, "@user_script") {
+		return text
+	}
+	if text = scriptWrapper.ReplaceAllString(text, ""); strings.HasPrefix(text, "The user executing the script can't") {
+		return "NOPERM " + text
+	}
+	return text
+}
+
+// lacks reports whether a server has refused a command that it offers to no user.
+func lacks(err error) bool {
+	return IsFinal(err) && !RefusedWith(err, "NOPERM", "NOAUTH", "WRONGPASS", "DENIED")
 }
 
 // IsRefusal reports whether err is a server's answer, and not the lack of one.
@@ -76,16 +101,21 @@ func classify(err error) error {
 		if IsPassing(err) {
 			return err
 		}
-		if strings.HasPrefix(reply.Error(), "NOPERM") || strings.Contains(reply.Error(), "unknown command") {
+		if RefusedWith(err, "NOPERM") || strings.Contains(reply.Error(), "unknown command") {
 			err = fmt.Errorf("%w; grant %s on the keys %s*", err, RequiredCommands, Keyspace)
 		}
 		return SetupError{err}
 	}
-	if alert, ok := errors.AsType[*net.OpError](err); ok && alert.Op == "remote error" ||
-		errors.As(err, new(*tls.CertificateVerificationError)) || errors.As(err, new(tls.RecordHeaderError)) {
+	switch alert, ok := errors.AsType[*net.OpError](err); {
+	case ok && alert.Op == "remote error":
 		return SetupError{err}
-	}
-	if strings.Contains(err.Error(), "unknown message type") {
+	case errors.As(err, new(x509.UnknownAuthorityError)):
+		return SetupError{fmt.Errorf("%w; trust its authority in Options.TLSConfig, or add skip_verify=true to Options.URL", err)}
+	case errors.As(err, new(*tls.CertificateVerificationError)):
+		return SetupError{err}
+	case errors.As(err, new(tls.RecordHeaderError)):
+		return errNoTLS
+	case strings.Contains(err.Error(), "unknown message type"):
 		return SetupError{fmt.Errorf("it does not speak the Redis protocol: %w", err)}
 	}
 	return err

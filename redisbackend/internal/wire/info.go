@@ -33,5 +33,15 @@ func (f Fields) KeysIn(database string) int64 {
 	return ParseFields(f[database], ",", "=").Number("keys")
 }
 
+// OnlineReplicas counts those that have their first copy.
+func (f Fields) OnlineReplicas() (n int) {
+	for name, value := range f {
+		if strings.HasPrefix(name, "slave") && strings.Contains(value, "state=online") {
+			n++
+		}
+	}
+	return n
+}
+
 // Primary reports whether INFO says that the server is no replica.
 func (f Fields) Primary() bool { return f["role"] == "master" }

@@ -69,7 +69,7 @@ func inspect(ctx context.Context, d wire.Dialer, owners [][]wire.Endpoint, share
 			switch r.Replica = s.role == replica; {
 			case r.Err != nil:
 			case fault != nil:
-				*r = topology.Report{Endpoint: r.Endpoint, Replica: r.Replica, Err: fault}
+				*r = topology.Report{Endpoint: r.Endpoint, Replica: r.Replica, Kind: r.Kind, Err: fault}
 			default:
 				r.State = topology.Up
 			}

@@ -61,7 +61,11 @@ func (r *roster) Connect(ctx context.Context, n *link.Node) error {
 func checkRole(ctx context.Context, n *link.Node) error {
 	// A server looks at permissions before it refuses a command as a replica, or redirects it.
 	err := n.OpenControl(ctx, func(ctx context.Context, c *wire.Conn) error {
-		return c.CheckCommands(ctx, wire.AbsentKey, wire.IsPassing)
+		err := c.CheckCommands(ctx, wire.AbsentKey, wire.IsPassing)
+		if err == nil && n.FollowsRedirects() {
+			return c.CheckAsking(ctx)
+		}
+		return err
 	})
 	if err != nil {
 		return err

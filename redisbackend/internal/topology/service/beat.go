@@ -57,6 +57,7 @@ func (c *beatConn) close() {
 
 func (s *shard) connect(ctx context.Context, c *beatConn, to *target) (err error) {
 	if c.Conn != nil && c.Server == to.server {
+		c.Renew(to.node.Login(), c.Sender(ctx))
 		return nil
 	}
 	if c.close(); to.server == 0 {
@@ -78,11 +79,8 @@ func (s *shard) connect(ctx context.Context, c *beatConn, to *target) (err error
 		time.Duration(c.Info.Number("server_time_usec"))*time.Microsecond%time.Second
 	c.startedBy = s.loop.Now() - max(uptime, 0)
 
-	ctx, done := c.Within(ctx, wire.ProbeTimeout)
-	defer done()
-	replies := c.Client.DoMulti(ctx, c.Command("WAIT", "0", "1"), c.Command("CLIENT", "TRACKING", "OFF"))
-	c.mayWait, c.mayTrack = !wire.IsFinal(replies[0].Error()), replies[1].Error() == nil && !s.service.Dialer.RESP2
-	return replies[1].NonRedisError()
+	c.mayWait, c.mayTrack, err = c.Allows(ctx)
+	return err
 }
 
 // beat makes a write, unless that is nil, and then takes a reading.
@@ -135,7 +133,7 @@ func (s *shard) takeReading(ctx context.Context, c *beatConn, write *failover.Wr
 	for i := range replies {
 		if err := replies[i].Error(); waits && i == clockAt+2 && wire.IsFinal(err) {
 			c.mayWait = false
-		} else if err != nil {
+		} else if err != nil && (i != len(replies)-2 || len(c.Info) > 0) { // some services have no INFO
 			return nil, err
 		}
 	}
