@@ -104,6 +104,9 @@ func (c command) printHelp(w io.Writer) {
 
 // withoutLogin hides what may be a URL's password.
 func withoutLogin(arg string) string {
+	if before, _, found := strings.Cut(arg, "password="); found {
+		arg = before + "password=..."
+	}
 	if at := strings.LastIndexByte(arg, '@'); at > 0 {
 		return "..." + arg[at:]
 	}

@@ -27,6 +27,7 @@ type demoFlags struct {
 	trace      string
 	format     keyfile.Format
 	redis      bool
+	failover   bool
 
 	// These shape the generated workload, and mean nothing to a trace.
 	keys       count
@@ -52,6 +53,7 @@ func setupDemo(flags *flag.FlagSet) action {
 	flags.StringVar(&f.format.Size, "size-column", "", "the trace's `column` with each value's size, to replay under a bound in bytes")
 	flags.BoolVar(&f.redis, "redis", false, "start three Redis servers on loopback, and kill and restart one under load\n"+
 		"(the defaults are then -keys 10k -writes 5 -goroutines 32 -duration 9s)")
+	flags.BoolVar(&f.failover, "failover", false, "with -redis, start a primary, a replica and Sentinels behind one URL, and kill the primary")
 	flags.Var(&f.keys, "keys", "`number` of distinct keys in the workload")
 	flags.IntVar(&f.writes, "writes", 0, "`percent` of requests that are a Set; the rest are a Get, and a Set after a miss")
 	flags.IntVar(&f.goroutines, "goroutines", min(runtime.GOMAXPROCS(0), maxDemoGoroutines), "`number` of goroutines that call the cache")
@@ -107,6 +109,8 @@ func (f demoFlags) validate(given []string) error {
 		}
 	}
 	switch {
+	case f.failover && !f.redis:
+		return usagef("-failover needs -redis")
 	case f.trace == "" && len(f.capacities) > 1:
 		return usagef("-capacity takes a list only with -trace; write one number without commas")
 	case len(f.capacities) > maxDemoCapacities:

@@ -21,7 +21,7 @@ var commands = []command{
 	{"locate", "[KEY...]", "show which node owns each key", setupLocate},
 	{"move", "", "move a Redis instance to another server while clients use it", setupMove},
 	{"plan", "", "show how a change of nodes shares out the keys, and how many move", setupPlan},
-	{"status", "", "show the state, share, keys, memory and latency of each Redis node", setupStatus},
+	{"status", "[URL]", "show the state of each Redis node, and what a service allows", setupStatus},
 }
 
 const (

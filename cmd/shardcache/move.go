@@ -24,6 +24,7 @@ func setupMove(flags *flag.FlagSet) action {
 	flags.BoolVar(&options.DryRun, "dry-run", false, "make the checks and say what is left to do, but change nothing")
 	flags.BoolVar(&options.CopyOnly, "copy-only", false, "stop once the target is a replica that has caught up")
 	flags.BoolVar(&options.NoPersist, "no-persist", false, "do not write the new roles to the servers' configuration files")
+	secure := declareTLS(flags)
 
 	return func(ctx context.Context, std streams, _ []string) (err error) {
 		if *from == "" || *to == "" {
@@ -34,6 +35,9 @@ func setupMove(flags *flag.FlagSet) action {
 		}
 		if options.Target, err = readServer(ctx, *to); err != nil {
 			return usagef("-to: %w", err)
+		}
+		if options.TLSConfig, err = secure.config(); err != nil {
+			return err
 		}
 		progress := term.NewProgress(std.err)
 		options.Progress = func(s redisbackend.MoveStatus) {

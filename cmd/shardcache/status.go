@@ -4,7 +4,9 @@ import (
 	"context"
 	"flag"
 	"fmt"
+	"io"
 	"slices"
+	"strings"
 
 	"github.com/shardcache/shardcache/redisbackend"
 )
@@ -21,26 +23,24 @@ func setupStatus(flags *flag.FlagSet) action {
 	fleet := flags.String("fleet", "", "the service's Options.Fleet, if it sets a `name`")
 	asJSON := flags.Bool("json", false, "print a JSON array, with an object for each node")
 
-	return func(ctx context.Context, std streams, _ []string) error {
-		if *list == "" {
-			return usagef("-nodes is required: %s", serverListHelp)
+	trust := flags.Bool("trust-failover", false, "with a URL, accept a service that hides its replication, as Options.TrustFailover does")
+	secure := declareTLS(flags)
+
+	return func(ctx context.Context, std streams, args []string) (err error) {
+		options := redisbackend.Options{Mode: mode, Strategy: strategy.Strategy, Fleet: *fleet, TrustFailover: *trust}
+		if err := readTarget(ctx, &options, args, *list); err != nil {
+			return err
 		}
-		nodes, err := readServers(ctx, *list)
-		if err != nil {
-			return usagef("-nodes: %w", err)
+		if options.TLSConfig, err = secure.config(); err != nil {
+			return err
 		}
-		if mode == redisbackend.Fixed {
-			if nodes, err = withAlternates(nodes); err != nil {
-				return usagef("-nodes: %w", err)
-			}
-		}
-		reports, err := redisbackend.Inspect(ctx, redisbackend.Options{Nodes: nodes, Mode: mode, Strategy: strategy.Strategy, Fleet: *fleet})
+		reports, err := redisbackend.Inspect(ctx, options)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		} else if err != nil {
 			return usageError{err}
 		}
-		printReports := printStatus
+		printReports := func(w io.Writer, reports []redisbackend.NodeReport) error { return printStatus(w, reports, *trust) }
 		if *asJSON {
 			printReports = printStatusJSON
 		}
@@ -54,4 +54,31 @@ func setupStatus(flags *flag.FlagSet) action {
 		}
 		return nil
 	}
+}
+
+// readTarget fills in the options' URL from the arguments, or else their Nodes from the list.
+func readTarget(ctx context.Context, options *redisbackend.Options, args []string, list string) (err error) {
+	switch {
+	case list == "" && len(args) == 0:
+		return usagef("give a URL, or @FILE with one; or else -nodes is required: %s", serverListHelp)
+	case list != "" && len(args) > 0:
+		return usagef("unexpected argument %q; give a URL or -nodes, not both, and write a list without spaces, or in quotes", withoutLogin(args[0]))
+	case list != "":
+		if options.Nodes, err = readServers(ctx, list); err == nil && options.Mode == redisbackend.Fixed {
+			options.Nodes, err = withAlternates(options.Nodes)
+		}
+		if err != nil {
+			return usagef("-nodes: %w", err)
+		}
+		return nil
+	case strings.HasPrefix(args[0], "@") && len(args) == 1:
+		if args, err = readEntries(ctx, args[0]); err != nil {
+			return usageError{err}
+		}
+	}
+	if len(args) != 1 {
+		return usagef("give one URL; a list of servers goes in -nodes")
+	}
+	options.URL = args[0]
+	return nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/shardcache/shardcache/redisbackend"
 )
 
-func printStatus(w io.Writer, reports []redisbackend.NodeReport) error {
+func printStatus(w io.Writer, reports []redisbackend.NodeReport, trusting bool) error {
 	var notes []string
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(table, "NODE\tADDRESS\tSTATE\tSHARE\tKEYS\tMEMORY\tLIMIT\tLATENCY\tVERSION")
@@ -35,6 +35,7 @@ func printStatus(w io.Writer, reports []redisbackend.NodeReport) error {
 		}
 		fmt.Fprintf(table, "%s\t%s\t%s\t%.2f ms\t%s\n", term.Count(r.Keys), term.Bytes(r.UsedMemory), limit, latencyMS(r), r.Version)
 	}
+	printServices(table, reports, trusting)
 	if slices.ContainsFunc(reports, func(r redisbackend.NodeReport) bool { return r.State == redisbackend.Unused }) {
 		notes = append(notes, "No client has used these nodes under this fleet's name. If one has, check -fleet.")
 	}
@@ -42,6 +43,29 @@ func printStatus(w io.Writer, reports []redisbackend.NodeReport) error {
 		fmt.Fprintf(table, "\n%s\n", strings.Join(notes, "\n"))
 	}
 	return table.Flush()
+}
+
+// printServices says what each primary behind a URL allows.
+func printServices(table io.Writer, reports []redisbackend.NodeReport, trusting bool) {
+	heading, answers := "\nPRIMARY\tTRACKING\tWAIT\tREPLICAS\tFAILOVER\n", map[bool]string{true: "yes", false: "no"}
+	for _, r := range reports {
+		if s := r.Service; s != nil {
+			fmt.Fprintf(table, "%s%s\t%s\t%s\t%d\t%s\n", heading, r.Addr, answers[s.Tracking], answers[s.Wait], s.Replicas, failoverOf(s, trusting))
+			heading = ""
+		}
+	}
+}
+
+func failoverOf(s *redisbackend.ServiceStatus, trusting bool) string {
+	switch {
+	case trusting:
+		return "unchecked, so old values may come back"
+	case s.Warm:
+		return "warm"
+	case !s.Wait:
+		return "cold, as WAIT is denied"
+	}
+	return "cold, as it has no replica"
 }
 
 func stateOf(r redisbackend.NodeReport) string {
@@ -61,6 +85,14 @@ type nodeJSON struct {
 	Share   float64 `json:"share"`
 	Error   string  `json:"error,omitempty"`
 	*serverJSON
+	Service *serviceJSON `json:"service,omitempty"`
+}
+
+type serviceJSON struct {
+	Tracking bool `json:"tracking"`
+	Wait     bool `json:"wait"`
+	Replicas int  `json:"replicas"`
+	Warm     bool `json:"warm_failover"`
 }
 
 type serverJSON struct {
@@ -75,7 +107,7 @@ type serverJSON struct {
 func printStatusJSON(w io.Writer, reports []redisbackend.NodeReport) error {
 	nodes := make([]nodeJSON, len(reports))
 	for i, r := range reports {
-		nodes[i] = nodeJSON{Name: r.Name, Address: r.Addr, State: stateOf(r), Share: r.Share}
+		nodes[i] = nodeJSON{Name: r.Name, Address: r.Addr, State: stateOf(r), Share: r.Share, Service: (*serviceJSON)(r.Service)}
 		if r.Err != nil {
 			nodes[i].Error = r.Err.Error()
 		} else {

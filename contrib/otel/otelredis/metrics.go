@@ -17,6 +17,7 @@ const (
 	backendKey = attribute.Key("shardcache.redis.backend.name")
 	nodeKey    = attribute.Key("shardcache.redis.node.name")
 	stateKey   = attribute.Key("shardcache.redis.node.state")
+	outcomeKey = attribute.Key("shardcache.redis.failover.outcome")
 )
 
 var states = []redisbackend.State{redisbackend.Up, redisbackend.Joining, redisbackend.Suspect, redisbackend.Down}
@@ -26,9 +27,10 @@ var states = []redisbackend.State{redisbackend.Up, redisbackend.Joining, redisba
 // needs a name of its own.
 func RegisterMetrics(provider metric.MeterProvider, name string, backend *redisbackend.Backend) (metric.Registration, error) {
 	var (
-		in      = telemetry.NewInstruments(provider)
-		fenced  = in.Amount("shardcache.redis.fenced", "{backend}", "1 while too few nodes answer, so that reads miss and writes fail.")
-		rollout = in.Amount("shardcache.redis.rollout", "{backend}", "1 while clients with another node list or strategy are running.")
+		in        = telemetry.NewInstruments(provider)
+		fenced    = in.Amount("shardcache.redis.fenced", "{backend}", "1 while too few nodes answer, so that reads miss and writes fail.")
+		rollout   = in.Amount("shardcache.redis.rollout", "{backend}", "1 while clients with another node list or strategy are running.")
+		failovers = in.Counter("shardcache.redis.failovers", "{failover}", "New primaries behind a URL, which kept the values (warm) or did not (cold).")
 
 		state       = in.Amount("shardcache.redis.node.status", "{node}", "1 for the state that the node is in, and 0 for the others.")
 		ejections   = in.Counter("shardcache.redis.node.ejections", "{ejection}", "Times that the node went down.")
@@ -42,6 +44,8 @@ func RegisterMetrics(provider metric.MeterProvider, name string, backend *redisb
 		status := backend.Status()
 		o.ObserveInt64(fenced, oneIf(status.Fenced), named)
 		o.ObserveInt64(rollout, oneIf(status.Rollout), named)
+		o.ObserveInt64(failovers, int64(status.WarmFailovers), named, metric.WithAttributes(outcomeKey.String("warm")))
+		o.ObserveInt64(failovers, int64(status.ColdFailovers), named, metric.WithAttributes(outcomeKey.String("cold")))
 		for _, node := range status.Nodes {
 			ofNode := metric.WithAttributes(backendKey.String(name), nodeKey.String(node.Name))
 			for _, candidate := range states {

@@ -55,3 +55,23 @@ func TestAScrapeShowsANodeFailInTheBareModes(t *testing.T) {
 		})
 	}
 }
+
+func TestAScrapeCountsFailovers(t *testing.T) {
+	t.Parallel()
+	for outcome, trusting := range map[string]bool{"warm": true, "cold": false} {
+		s := redistest.StartService(t, redistest.Endpoint, "user default on nopass ~* +@all -wait")
+		backend, err := redisbackend.New(t.Context(), redisbackend.Options{URL: s.URL(), TrustFailover: trusting, Logger: slog.New(slog.DiscardHandler)})
+		require.NoError(t, err)
+		defer backend.Close()
+		collect := scrapetest.Register(t, promredis.NewCollector("main", backend))
+		series := func(outcome string) string {
+			return `shardcache_redis_failovers_total{backend="main",outcome="` + outcome + `"}`
+		}
+
+		require.NoError(t, s.Replica.Await("EXISTS sc1:default:failover", ":1"))
+		assert.Subset(t, collect(), map[string]float64{series("warm"): 0, series("cold"): 0})
+		s.Crash()
+		require.Eventually(t, func() bool { return collect()[series(outcome)] == 1 }, 30*time.Second, 20*time.Millisecond, outcome)
+		assert.EqualValues(t, 1, collect()[series("warm")]+collect()[series("cold")])
+	}
+}

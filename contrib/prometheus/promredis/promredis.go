@@ -21,6 +21,9 @@ func NewCollector(name string, backend *redisbackend.Backend) prometheus.Collect
 		status := backend.Status()
 		s.Family("shardcache_redis_fenced", "1 while too few nodes answer, so that reads miss and writes fail.").Flag(status.Fenced)
 		s.Family("shardcache_redis_rollout", "1 while clients with another node list or strategy are running.").Flag(status.Rollout)
+		failovers := s.Family("shardcache_redis_failovers_total", "New primaries behind a URL, which kept the values (warm) or did not (cold).", "outcome")
+		failovers.Counter(status.WarmFailovers, "warm")
+		failovers.Counter(status.ColdFailovers, "cold")
 
 		var (
 			state     = s.Family("shardcache_redis_node_state", "1 for the state that the node is in, and 0 for the others.", "node", "state")

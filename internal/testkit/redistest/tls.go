@@ -57,6 +57,9 @@ func NewCertificate(t testing.TB) Certificate {
 	return Certificate{&tls.Config{RootCAs: roots, Certificates: []tls.Certificate{pair}}, certFile, keyFile}
 }
 
+// Files returns the paths of the certificate and its key, both in PEM form.
+func (c Certificate) Files() (cert, key string) { return c.certFile, c.keyFile }
+
 // Start adds a TLS port to the server that start, which is [Start] or [StartWithFile], starts.
 func (c Certificate) Start(t testing.TB, start func(testing.TB, ...string) *Server, config ...string) *TLSServer {
 	t.Helper()
