@@ -53,7 +53,7 @@ func setupDemo(flags *flag.FlagSet) action {
 	flags.StringVar(&f.format.Size, "size-column", "", "the trace's `column` with each value's size, to replay under a bound in bytes")
 	flags.BoolVar(&f.redis, "redis", false, "start three Redis servers on loopback, and kill and restart one under load\n"+
 		"(the defaults are then -keys 10k -writes 5 -goroutines 32 -duration 9s)")
-	flags.BoolVar(&f.failover, "failover", false, "with -redis, start a primary, a replica and Sentinels behind one URL, and kill the primary")
+	flags.BoolVar(&f.failover, "failover", false, "with -redis, start a primary, a replica and Sentinels behind one URL, and kill the primary\n(the default is then -duration 15s)")
 	flags.Var(&f.keys, "keys", "`number` of distinct keys in the workload")
 	flags.IntVar(&f.writes, "writes", 0, "`percent` of requests that are a Set; the rest are a Get, and a Set after a miss")
 	flags.IntVar(&f.goroutines, "goroutines", min(runtime.GOMAXPROCS(0), maxDemoGoroutines), "`number` of goroutines that call the cache")
@@ -94,7 +94,9 @@ func (f *demoFlags) useRedisDefaults(given []string) {
 		f.goroutines = 32
 	}
 	if !slices.Contains(given, "duration") {
-		f.duration = 9 * time.Second
+		if f.duration = 9 * time.Second; f.failover {
+			f.duration = 15 * time.Second // the Sentinels take a few to agree
+		}
 	}
 }
 

@@ -33,10 +33,10 @@ func TestRedisDemoSurvivesAKillAndLeavesNoServer(t *testing.T) {
 }
 
 func TestRedisDemoShowsAFailoverBehindOneURL(t *testing.T) {
+	t.Parallel()
 	redistest.Require(t)
 	got := runDemo(t.Context(), "", "--redis --failover --keys 200 --goroutines 2")
 	require.Equal(t, exitOK, got.code, got.stderr)
-	t.Log(got.stdout)
 	assert.Regexp(t, `(?s)URL +redis://\S+master_name=.*-- kill -9 .*as a replica.* 0 stale reads\nFailovers +(1 warm|0 warm, [1-9])`, got.stdout)
 	assert.Contains(t, runDemo(t.Context(), "", "--failover").stderr, "needs -redis")
 }
