@@ -22,7 +22,7 @@ const (
 	pageSize  = 8 << 10
 	classStep = 8
 
-	mapHeaderSize  = 48
+	mapHeaderSize  = 16 + 4*wordSize
 	mapTableSize   = 32
 	mapGroupSlots  = 8
 	mapControlSize = 8
