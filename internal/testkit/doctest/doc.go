@@ -1,4 +1,4 @@
-// Package doctest holds the test that type-checks every Go snippet of the README
+// Package doctest holds the tests that follow every link, and type-check every Go snippet, of the README
 // and the manual against the real packages.
 //
 // A block that starts with a package clause is a whole file. Any other is a

@@ -13,6 +13,7 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,6 +62,13 @@ func glob(t *testing.T, pattern string) []string {
 	files, err := filepath.Glob(filepath.Join(root, pattern))
 	require.NoError(t, err)
 	return files
+}
+
+// pages lists the README, the manual and the pages beside the code.
+func pages(t *testing.T) []string {
+	manual := glob(t, "docs/*.md")
+	require.NotEmpty(t, manual)
+	return slices.Concat(manual, glob(t, "docs/design/*.md"), glob(t, "*.md"), glob(t, "*/README.md"))
 }
 
 func goList(dir string, args ...string) ([]string, error) {
@@ -122,9 +130,7 @@ func (c *checker) check(name, page string) (faults []string) {
 
 func TestSnippetsCompile(t *testing.T) {
 	c := newChecker(t)
-	pages := glob(t, "docs/*.md")
-	require.NotEmpty(t, pages)
-	for _, file := range append(append(pages, glob(t, "*.md")...), glob(t, "*/README.md")...) {
+	for _, file := range pages(t) {
 		page, err := os.ReadFile(file)
 		require.NoError(t, err)
 		for _, fault := range c.check(file, string(page)) {

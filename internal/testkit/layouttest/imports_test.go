@@ -31,11 +31,12 @@ var (
 	}
 	backendStack = stack{
 		{"redisbackend"},
-		inBackend("ops", "move"),
-		inBackend("tracking", "format", "topology/remap", "topology/pinned", "remap", "pinned"),
-		inBackend("topology"),
-		inBackend("link", "membership"),
-		inBackend("wire", "registry", "merge"),
+		inBackend("ops", "topology/service"),
+		inBackend("tracking", "topology/remap", "topology/pinned"),
+		inBackend("format", "topology", "topology/slotmap"),
+		inBackend("link", "move", "redisurl", "sentinel"),
+		inBackend("wire"),
+		inBackend("failover", "membership", "merge", "registry", "runloop"),
 	}
 )
 
@@ -96,6 +97,14 @@ func TestImportsPointOneWay(t *testing.T) {
 			}
 		}
 		forbid("that is for tests", "internal/testkit")
+		if under(name, "redisbackend/internal") {
+			assert.GreaterOrEqual(t, backendStack.row(name), 0, "%s has no row in the backend's stack", name)
+			if under(name, "redisbackend/internal/topology") {
+				forbid("who owns a key is apart from how a value is stored", inBackend("format", "tracking")...)
+			} else {
+				forbid("it must serve every topology", inBackend("topology/remap", "topology/pinned", "membership", "failover")...)
+			}
+		}
 		switch row := cacheStack.row(name); {
 		case under(name, "cmd", "internal/toolkit"):
 		case under(name, "redisbackend", "store", "strategies"):
