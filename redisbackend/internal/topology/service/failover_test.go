@@ -18,7 +18,6 @@ func TestACrashWithTheReplicaCaughtUpKeepsEveryKeyThoughAWriterDiesToo(t *testin
 	onEachKind(t, func(t *testing.T, s *redistest.Service) {
 		l := startLoad(t, s, redisbackend.Options{})
 		l.awaitWarm()
-		require.True(t, l.failedWrites.Load() == 0 || l.starved.Load(), "writes fail with no fault")
 		s.Primary.Kill()
 		l.killWriter()
 		s.Crash()

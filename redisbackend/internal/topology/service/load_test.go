@@ -226,7 +226,9 @@ func (l *load) write(ctx context.Context, index int) {
 		if err == nil {
 			l.acknowledged[key].Store(version)
 		} else if ctx.Err() == nil && !strings.Contains(err.Error(), "may or may not") { // as an Update cannot be repeated
-			l.failedWrites.Add(1)
+			if l.failedWrites.Add(1) <= 3 {
+				l.t.Log(err)
+			}
 		}
 		time.Sleep(10 * time.Millisecond)
 	}
