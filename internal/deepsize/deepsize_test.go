@@ -38,7 +38,7 @@ func sizeOf[T any](t *testing.T, value T) int64 {
 
 type node struct {
 	next, other *node
-	payload     [48]byte
+	_           [48]byte
 }
 
 func chain(length int) (head *node) {
@@ -165,15 +165,15 @@ func refusal[T any]() string {
 
 func TestUnsafeTypesAreRefusedByField(t *testing.T) {
 	type guarded struct {
-		seen map[string]int
-		mu   sync.RWMutex
+		Seen map[string]int
+		Mu   sync.RWMutex
 	}
-	type base struct{ once sync.Once }
+	type base struct{ Once sync.Once }
 	for want, got := range map[string]string{
 		"value is a chan int":              refusal[chan int](),
 		"value[i].Done is a func()":        refusal[[]struct{ Done func() }](),
 		"a key of value is a chan":         refusal[map[chan int]int](),
-		"value[k].mu is a lock":            refusal[map[int]*guarded](),
+		"value[k].Mu is a lock":            refusal[map[int]*guarded](),
 		"value.P is a atomic.Pointer[int]": refusal[*struct{ P atomic.Pointer[int] }](),
 		"value.V is a atomic.Value":        refusal[*struct{ V atomic.Value }](),
 		"value is a sync.Map":              refusal[*sync.Map](),
