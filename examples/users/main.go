@@ -12,7 +12,6 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
-	"strings"
 	"syscall"
 	"time"
 
@@ -25,7 +24,7 @@ import (
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8080", "the `address` to serve on")
 	database := flag.String("db", "users.db", "the SQLite `file`, which is made if need be")
-	redis := flag.String("redis", "", "Redis `nodes`, as host:port or URLs with commas between")
+	redis := flag.String("redis", "", "the `URL` of Redis: one endpoint, a Cluster or Sentinels")
 	flag.Parse()
 
 	if err := run(*listen, *database, *redis); err != nil {
@@ -50,11 +49,7 @@ func run(listen, database, redis string) error {
 	// This is all that differs between one process and a fleet.
 	var remote store.Store
 	if redis != "" {
-		var nodes []redisbackend.Node
-		for url := range strings.SplitSeq(redis, ",") {
-			nodes = append(nodes, redisbackend.Node{URL: url})
-		}
-		backend, err := redisbackend.New(ctx, redisbackend.Options{Nodes: nodes})
+		backend, err := redisbackend.New(ctx, redisbackend.Options{URL: redis})
 		if err != nil {
 			return err
 		}

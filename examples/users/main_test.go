@@ -144,8 +144,8 @@ func TestARenameMovesAUserBetweenCachedLists(t *testing.T) {
 
 func TestAnUpdateReachesBothReplicas(t *testing.T) {
 	t.Parallel()
-	servers := redistest.StartMany(t, 2)
-	args := []string{"-db", filepath.Join(t.TempDir(), "users.db"), "-redis", servers[0].Addr() + ", " + servers[1].URL()}
+	server := redistest.Start(t)
+	args := []string{"-db", filepath.Join(t.TempDir(), "users.db"), "-redis", server.URL()}
 	a, b := start(t, args...), start(t, args...)
 
 	old := noUser
@@ -161,9 +161,7 @@ func TestAnUpdateReachesBothReplicas(t *testing.T) {
 	// It takes five, and one more whenever a busy machine makes a replica give up on Redis.
 	assert.Less(t, a.stats().Loads+b.stats().Loads, uint64(10), "each replica loaded each version")
 
-	for _, server := range servers {
-		server.Kill()
-	}
+	server.Kill()
 	a.rename("without Redis")
 	b.await(userNamed("without Redis"))
 }
