@@ -28,7 +28,7 @@ run() {
 	go run "./$program" -docs "$docs" "$@" || failed="$failed $program"
 }
 run local -traces "$traces" "$@"
-for name in placement redis codecs tiers failover trouble outages; do
+for name in placement redis codecs tiers tags failover trouble outages; do
 	run "$name" "$@"
 done
 
