@@ -56,8 +56,8 @@ func (m *Meta) tags() []*Tag { return unsafe.Slice(m.firstTag, m.tagCount) }
 // timed reports whether a hit on the entry needs the time.
 func (m *Meta) timed() bool { return m.Lease != nil || m.RefreshAt.Load() != int64(expiry.Never) }
 
-// Lapsed reports whether something other than its deadline has ended an entry. Every
-// hit on an entry with a Meta asks it. now is as for [expiry.Near].
+// Lapsed reports whether something other than its deadline has ended an entry. now is
+// as for [expiry.Near].
 func (m *Meta) Lapsed(clock *expiry.Clock, now expiry.Time) bool {
 	return m.Lease != nil && !clock.Covers(m.Lease, now) || m.Invalidated(clock, now)
 }

@@ -81,7 +81,8 @@ func (ss *Shards[K, V]) Lookup(key K, value *V) (*Meta, expiry.Time, bool) {
 			return ss.lookup(key, value)
 		}
 	}
-	if meta != nil && meta.Lapsed(&ss.Clock, now) {
+	// This is Meta.Lapsed, which is too large to inline.
+	if meta != nil && (meta.Lease != nil && !ss.Clock.Covers(meta.Lease, now) || meta.Invalidated(&ss.Clock, now)) {
 		return ss.lookup(key, value)
 	}
 	slot.remark(state, t.Recency.Touch(state.mark()))

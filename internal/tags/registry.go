@@ -111,6 +111,13 @@ func (r *registry) bind(id id, since uint64) *engine.Tag {
 	return tag
 }
 
+// has reports whether some entry may still carry a tag.
+func (r *registry) has(id id) bool {
+	s := r.lock(id)
+	defer s.mu.Unlock()
+	return s.tags[id].Value() != nil
+}
+
 // current returns the tag of a version, if that is known to stand.
 func (r *registry) current(id id, version uint64) *engine.Tag {
 	s := r.lock(id)

@@ -117,6 +117,20 @@ func TestATierInAnOutageSparesTheDatabaseAndHeedsThisProcess(t *testing.T) {
 	})
 }
 
+func TestEntriesInOneProcessSurviveAnothersWritesWithTheirTag(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		memory := storetest.NewMemory()
+		local, other := place{sharedTags: true, local: true}.start(t, memory).cache("pages", options{}), inStore.start(t, memory)
+		set(t, local, "k", "v a")
+		set(t, other.cache("lists", options{TTL: 100 * time.Hour}), "k", "v a") // which prolongs the record
+		synctest.Wait()
+		assert.Equal(t, "v a", get(t, local, "k"))
+		other.invalidate("a")
+		synctest.Wait()
+		assert.Equal(t, miss, get(t, local, "k"))
+	})
+}
+
 func TestInvalidateGoesOnWhenItsCallerLeaves(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s := &spy{Memory: storetest.NewMemory()}

@@ -31,7 +31,9 @@ type Tagger[K comparable, V any] struct {
 // NewTagger returns the tagger of a cache that keeps its entries or copies in entries.
 func NewTagger[K comparable, V any](config Config[K, V], entries *engine.Map[K, V]) *Tagger[K, V] {
 	if config.Local && config.Space.Shared() {
-		config.Space.records.watch()
+		if config.Space.records.watch(); !config.Remote {
+			config.Space.records.recheck.wanted.Store(true)
+		}
 	}
 	return &Tagger[K, V]{Config: config, entries: entries}
 }
