@@ -21,8 +21,8 @@
 //
 // # Locking
 //
-// Read, Peek, Inspect, Current and Overwrite may be called at any time. Every other
-// method needs the shard's mutex.
+// The methods of [Shards], and Read, Peek, Inspect, Current, Lines and Overwrite, may be
+// called at any time. Every other method needs the shard's mutex.
 package table
 
 import (
