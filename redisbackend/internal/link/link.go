@@ -22,7 +22,11 @@ const (
 	resizeTicks    = int(500 * time.Millisecond / runloop.Tick)
 )
 
-var queueLimits = merge.Limits{Items: 512, Bytes: 1 << 20, Waiting: 64, Early: 3}
+var (
+	queueLimits = merge.Limits{Items: 512, Bytes: 1 << 20, Waiting: 64, Early: 3}
+	// Plain reads are so quick that the round trips of a large batch count.
+	readLimits = merge.Limits{Items: 1024, Bytes: 1 << 20, Waiting: 64, Early: 3}
+)
 
 // A Link is the connection that carries a node's data, and the queues that feed
 // it. They end together, so a call reaches the server that its caller chose.
@@ -65,7 +69,7 @@ type queue interface {
 func newLink(n *Node, c *wire.Conn) *Link {
 	l := &Link{Conn: c, Node: n, config: n.config, watchdog: watchdog{progress: c.Progress()}}
 	read := func(keys []wire.Key) []rueidis.RedisMessage { return l.read(keys, false) }
-	l.Reads, l.PatientReads = merge.New(queueLimits, 1, read), merge.New(queueLimits, 1, read)
+	l.Reads, l.PatientReads = merge.New(readLimits, 1, read), merge.New(readLimits, 1, read)
 	l.TimedReads = merge.New(queueLimits, 1, func(keys []wire.Key) []rueidis.RedisMessage { return l.read(keys, true) })
 	l.Steps = merge.New(queueLimits, 1, l.sendSteps)
 	l.Writes, l.recalls = merge.New(queueLimits, 1, l.write), merge.New(queueLimits, maxWindow, l.write)

@@ -121,7 +121,7 @@ func (ns *namespace) readOne(ctx context.Context, q query, key string, found *st
 // readMany delivers what it finds under each key, and why that is unreachable if a
 // request has told. Calls of deliver may run at the same time.
 func (ns *namespace) readMany(ctx context.Context, q query, keys []string, deliver func(i int, found store.Found, cause error)) error {
-	inSlices(len(keys), ns.client.slice(batchSlice), func(first, end int, scratch *scratch) {
+	inSlices(len(keys), ns.client.slice(readBatchSlice), func(first, end int, scratch *scratch) {
 		ns.readSlice(ctx, q, keys[first:end], scratch, func(i int, found store.Found, cause error) { deliver(first+i, found, cause) })
 	})
 	return ns.client.loop.Err(ctx)

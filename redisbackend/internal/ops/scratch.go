@@ -9,7 +9,8 @@ import (
 )
 
 // batchSlice is the number of keys that a batch call has under way at once.
-const batchSlice = 4096
+// A read takes a server less time than a write.
+const batchSlice, readBatchSlice = 4096, 8192
 
 // lanes is the number of goroutines that share a large batch. While one waits for the
 // servers, the others route their keys or decode their replies.
