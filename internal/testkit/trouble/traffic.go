@@ -75,8 +75,17 @@ func (t *traffic) everyKey(call func(i int) Tally) (sum Tally) {
 	return sum
 }
 
+// warm writes every key. A busy machine may fail a write, so each gets some chances.
 func (t *traffic) warm(ctx context.Context, c Client) error {
-	if sum := t.everyKey(func(i int) Tally { return t.write(ctx, c, i) }); sum.Errors > 0 {
+	giveUpAt := time.Now().Add(2 * time.Minute)
+	sum := t.everyKey(func(i int) Tally {
+		for {
+			if tally := t.write(ctx, c, i); tally.Errors == 0 || time.Now().After(giveUpAt) || !sleep(ctx, 100*ms) {
+				return tally
+			}
+		}
+	})
+	if sum.Errors > 0 {
 		return errors.New(sum.FirstError)
 	}
 	return nil
