@@ -85,6 +85,7 @@ func TestWrongTargetsGetTheirDiagnosis(t *testing.T) {
 		"rediss://" + locked.Addr():   "does not use TLS",
 		"rediss://" + twemproxy:       "does not use TLS",
 		twemproxy:                     "as twemproxy does",
+		twemproxy + "?protocol=2":     "Mode set to Proxy",
 		memcachePool:                  "redis: true",
 		envoy(secure.Addr()):          "proxy such as Envoy",
 		"redis://:secret@" + oldEnvoy: "proxy such as Envoy",
@@ -126,9 +127,13 @@ func TestAServerWithoutRESP3IsSpokenToInRESP2(t *testing.T) {
 // startClusterBehind returns the address of a gateway, which a cluster of one announces.
 func startClusterBehind(t *testing.T, rules ...gateway.Rule) string {
 	server := redistest.StartCluster(t, 1, 1)[0]
-	front := redistest.StartGateway(t, server.Addr(), rules...)
-	server.Do("CONFIG", "SET", "cluster-announce-port", portOf(front.Addr()))
-	require.NoError(t, server.Await("CLUSTER SLOTS", ":"+portOf(front.Addr())))
+	front := redistest.StartGateway(t, server.Addr())
+	announce := strings.NewReplacer(":"+portOf(server.Addr())+"\r", ":"+portOf(front.Addr())+"\r")
+	front.SetRules(append(rules, func(c *gateway.Call) {
+		if c.Is("CLUSTER SLOTS") {
+			c.EditReply(announce.Replace)
+		}
+	})...)
 	return front.Addr()
 }
 

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -24,6 +25,10 @@ func StartCluster(n, owners int, config ...string) (Fleet, error) {
 		}
 		_, port, _ := net.SplitHostPort(bus)
 		server, err := Start(append([]string{"cluster-enabled yes", "cluster-port " + port}, config...)...)
+		if err != nil && strings.Contains(err.Error(), "cluster-port") { // Redis 6.2 derives it from the main port
+			port = ""
+			server, err = Start(append([]string{"cluster-enabled yes"}, config...)...)
+		}
 		if err != nil {
 			return nil, errors.Join(err, reservation.Close(), fleet.Close())
 		}
@@ -40,7 +45,7 @@ func (f Fleet) formCluster(owners int, buses []string) error {
 	for i, s := range f {
 		commands := []string{"CLUSTER SET-CONFIG-EPOCH " + strconv.Itoa(i+1)}
 		if i < owners {
-			commands = append(commands, fmt.Sprintf("CLUSTER ADDSLOTSRANGE %d %d", i*slotCount/owners, (i+1)*slotCount/owners-1))
+			commands = append(commands, addSlots(i*slotCount/owners, (i+1)*slotCount/owners)...)
 		}
 		for j, other := range f[:i] {
 			commands = append(commands, "CLUSTER MEET "+strings.Replace(other.addr, ":", " ", 1)+" "+buses[j])
@@ -66,6 +71,19 @@ func (f Fleet) formCluster(owners int, buses []string) error {
 		}
 	}
 	return nil
+}
+
+// addSlots returns the commands that give a server the slots from first up to end. Redis 6.2
+// takes no ranges, and a line may have 64 KiB.
+func addSlots(first, end int) (commands []string) {
+	var slots []string
+	for slot := first; slot < end; slot++ {
+		slots = append(slots, strconv.Itoa(slot))
+	}
+	for some := range slices.Chunk(slots, 4096) {
+		commands = append(commands, "CLUSTER ADDSLOTS "+strings.Join(some, " "))
+	}
+	return commands
 }
 
 // ask runs a command that has plain words for arguments and a string for a reply.

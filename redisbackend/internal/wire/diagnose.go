@@ -35,7 +35,7 @@ var (
 )
 
 // diagnose returns why the other end has hung up on a greeting, or nil if it cannot tell.
-func diagnose(ctx context.Context, e Endpoint) error {
+func diagnose(ctx context.Context, e Endpoint, wanted Kind) error {
 	ctx, cancel := context.WithTimeout(ctx, diagnosisWait)
 	defer cancel()
 	switch replies := converse(ctx, e, ping, hello); {
@@ -47,7 +47,7 @@ func diagnose(ctx context.Context, e Endpoint) error {
 		return nil
 	case e.TLS:
 		return errNoTLS
-	case len(replies) == 1 && ctx.Err() == nil && !e.RESP2 && answersPing(ctx, e):
+	case len(replies) == 1 && ctx.Err() == nil && wanted != Proxy && answersPing(ctx, e):
 		return errTwemproxy
 	default:
 		return nil

@@ -114,8 +114,12 @@ func (c *Conn) connect(ctx context.Context, d Dialer, e Endpoint, capacity Capac
 		return nil
 	}
 	c.Close()
-	if d.diagnoses && ctx.Err() == nil && saidNothing(c, err) {
-		err = cmp.Or(diagnose(ctx, again), err)
+	switch {
+	case !d.diagnoses || ctx.Err() != nil:
+	case saidNothing(c, err):
+		err = cmp.Or(diagnose(ctx, again, d.Kind), err)
+	case errors.Is(err, io.EOF) && d.Kind != Proxy: // after a handshake or a login
+		err = fmt.Errorf("it hung up on the greeting: %w; if it is twemproxy, %s", err, proxyAdvice)
 	}
 	return classify(err)
 }
