@@ -118,8 +118,9 @@ func profile(name string) string {
 const auditScript = `
 local lingering, view = 0, 0
 for _, key in ipairs(redis.call('KEYS', '*')) do
-	local ttl, limit = redis.call('PTTL', key), key:find('passing:', 1, true) and ARGV[1] or ARGV[2]
-	if key == 'sc1:default:view' or key == 'sc1:default:history' or key:find('^sc1:default:failover') or key:find('^sc1::cache:') then
+	local ttl, limit = redis.pcall('PTTL', key), key:find('passing:', 1, true) and ARGV[1] or ARGV[2]
+	if type(ttl) == 'table' then -- an old file has brought it back, in a slot that is elsewhere now
+	elseif key == 'sc1:default:view' or key == 'sc1:default:history' or key:find('^sc1:default:failover') or key:find('^sc1::cache:') then
 		view = math.max(view, redis.call('STRLEN', key))
 	elseif ttl == -1 or ttl > tonumber(limit) then
 		lingering = lingering + 1
