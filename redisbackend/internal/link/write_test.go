@@ -3,11 +3,13 @@ package link
 import (
 	"errors"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/merge"
+	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
 
@@ -27,7 +29,7 @@ func (r refuser) Write(_ *Batch, changes []Change) (failures []error) {
 
 func TestAWithdrawnChangeIsNotSentAndItsBatchGoesOn(t *testing.T) {
 	sent := make(chan string)
-	l := &Link{config: &Config{Encoder: refuser{sent: sent}}}
+	l := &Link{config: &Config{Loop: runloop.New(time.Second), Encoder: refuser{sent: sent}}}
 	l.Writes = merge.New(merge.Limits{Items: 8, Bytes: 1 << 10, Waiting: 8}, 1, l.write)
 	defer l.Writes.Close(wire.ErrClosed)
 	tickets := map[string]WriteTicket{}
