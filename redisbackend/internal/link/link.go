@@ -63,6 +63,7 @@ type Link struct {
 
 type queue interface {
 	SetWindow(window int)
+	Refuse(err error)
 	Close(err error)
 }
 
@@ -113,7 +114,7 @@ func (l *Link) do(ctx context.Context, commands []rueidis.Completed) []rueidis.R
 	if err := last.Error(); err != nil && !wire.IsFull(err) && !rueidis.IsRedisNil(err) {
 		stats.FailedRequests.Add(1)
 		if last.NonRedisError() != nil {
-			l.broken.Store(true)
+			l.markBroken()
 			l.Node.doubt()
 		}
 	}
@@ -155,18 +156,30 @@ func (l *Link) setWindow(window int) {
 	}
 }
 
+func (l *Link) queues() []queue { return append([]queue{l.pings, l.recalls}, l.sized...) }
+
+// markBroken fails all that is still queued as unsent. Handed to the dead connection,
+// it would pass for unanswered, and could not be sent again on the next.
+func (l *Link) markBroken() {
+	l.broken.Store(true)
+	for _, q := range l.queues() {
+		q.Refuse(wire.ErrClosed)
+	}
+}
+
 // sever fails the requests in flight without waiting for them.
 func (l *Link) sever() {
 	if !l.broken.Swap(true) {
+		l.markBroken()
 		l.Reset()
 		l.Node.doubt()
 	}
 }
 
 func (l *Link) close() {
-	l.broken.Store(true)
+	l.markBroken()
 	l.Close()
-	for _, q := range append([]queue{l.pings, l.recalls}, l.sized...) {
+	for _, q := range l.queues() {
 		q.Close(wire.ErrClosed)
 	}
 }

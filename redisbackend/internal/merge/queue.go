@@ -343,18 +343,22 @@ func (q *Queue[T, R]) Expire(limit int, err error) {
 	})
 }
 
-// Close fails with err all items that have not been sent, now and later, and
-// waits for those in flight.
+// Close is Refuse, and waits for the items in flight.
 func (q *Queue[T, R]) Close(err error) {
+	q.Refuse(err)
+	q.senders.Wait()
+}
+
+// Refuse fails with err all items that have not been sent, now and later.
+func (q *Queue[T, R]) Refuse(err error) {
 	q.mu.Lock()
+	defer q.mu.Unlock()
 	q.closed = err
 	for _, b := range q.waiting {
 		b.failLocked(err)
 	}
 	q.waiting = nil
 	q.work.Broadcast()
-	q.mu.Unlock()
-	q.senders.Wait()
 }
 
 func (b *batch[T, R]) failLocked(err error) {
@@ -372,7 +376,7 @@ func (b *batch[T, R]) failLocked(err error) {
 func (t Ticket[T, R]) Valid() bool { return t.batch != nil }
 
 // Wait returns the item's result. The error is the context's, or that given to
-// Expire or Close. Giving up does not withdraw the item.
+// Expire, Refuse or Close. Giving up does not withdraw the item.
 func (t Ticket[T, R]) Wait(ctx context.Context) (result R, err error) {
 	b := t.batch
 	if !b.ended.Load() {
