@@ -234,6 +234,19 @@ func TestTrackingLastsOnlyWhileSomeoneWatches(t *testing.T) {
 	assert.Zero(t, l.served(keys))
 }
 
+func TestAFormerPrimaryKeepsOnlyItsControlConnection(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartService(t, redistest.Cluster)
+	c := connect(t, seededBy(s.Others[0]))
+	c.listen().copy(c, someKeys(60))
+	former := s.Primary
+	s.FailOver(false)
+	eventually(t, "the client has one connection beside the test's own", func() bool {
+		list, _ := former.Do("CLIENT", "LIST", "TYPE", "normal").(string)
+		return strings.Count(list, "\n") <= 2 && !strings.Contains(list, "flags=t")
+	})
+}
+
 func TestTheNamedCommandsAreEnoughAndTrackingCanBeDenied(t *testing.T) {
 	t.Parallel()
 	rule := "on nopass ~sc1:* " + redisbackend.RequiredCommands

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"errors"
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
@@ -32,7 +33,8 @@ type watchdog struct {
 }
 
 // tick ends the waits for a silent server, and keeps an idle connection from being
-// dropped under a later write.
+// dropped under a later write. A server that has stepped down will get none, so its
+// links end once they are idle.
 func (l *Link) tick() {
 	w := &l.watchdog
 	if w.ticks++; w.ticks%resizeTicks == 0 {
@@ -81,7 +83,10 @@ func (l *Link) tick() {
 		l.sever()
 	}
 	if w.idleTicks >= keepAliveTicks {
-		w.idleTicks = 0
+		if w.idleTicks = 0; errors.Is(l.Node.Fault(), wire.ErrReplica) {
+			l.sever()
+			return
+		}
 		_, _ = l.pings.Add(runloop.NoWait, struct{}{}, 0) // nobody needs the answer
 	}
 }
