@@ -154,7 +154,26 @@ func TestAStoreDropsNoDeleteForLackOfRoom(t *testing.T) {
 	f, keys := startFleet(t, 1), someKeys(50)
 	c := f.connect(redisbackend.Options{Mode: redisbackend.Fixed})
 	c.fill(keys, "v")
-	time.AfterFunc(200*time.Millisecond, c.FillBacklog())
+	defer c.FillBacklog()()
+	empty := c.FillBacklog() // so that it stays over the limit
+	rescue := time.AfterFunc(patience, empty)
 	require.ErrorIs(t, c.DeleteMany(endedContext(t), keys), context.Canceled)
+	require.True(t, rescue.Stop(), "the call has waited for room after its context had ended")
+	defer empty()
 	eventually(t, "all are deleted", func() bool { return c.count(keys, "v") == 0 })
+}
+
+func TestAnAbandonedDeleteOutlivesAConnectionThatNeverCarriedIt(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 1)
+	c, server := f.connectRelayed(redisbackend.Options{Mode: redisbackend.Fixed}), f.servers[0]
+	keys := someKeys(20_000) // more than a connection has in flight
+	c.set("last", "v")
+	c.links[0].Stall()
+	require.ErrorIs(t, c.DeleteMany(endedContext(t), keys), context.Canceled)
+	require.ErrorIs(t, c.Delete(endedContext(t), "last"), context.Canceled)
+	time.Sleep(300 * time.Millisecond) // for it to join the connection's queue
+	c.links[0].Cut()
+	c.links[0].Heal()
+	eventually(t, "the key is deleted", func() bool { return server.Do("EXISTS", "test:last") == int64(0) })
 }

@@ -34,7 +34,8 @@ type backlog struct {
 	keys *xsync.MapOf[wire.Key, pending]
 	size atomic.Int64 // in bytes; while it is zero, calls need not look at keys
 
-	overflow overflow
+	overflow overflow    // of a cache
+	late     atomic.Bool // of a store: its oldest write has outlasted the time of a write
 
 	inboxMu sync.Mutex
 	inbox   []*leftover
@@ -171,6 +172,7 @@ func (l *backlog) pass() (left int, progressed bool) {
 		}
 		return done
 	})
+	l.late.Store(c.Semantics == Store && len(l.writes) > 0 && l.isLate(l.writes[0]))
 	if len(l.writes) < before {
 		c.loop.Announce()
 	}

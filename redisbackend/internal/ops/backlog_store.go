@@ -1,8 +1,8 @@
 package ops
 
 import (
-	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
+	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
 
 // finish takes on a store's failed write. One that is on the wire is held until it
@@ -14,14 +14,17 @@ func (l *backlog) finish(w write, start int64, callerLeft bool) {
 		return
 	}
 	l.add(&leftover{write: w, start: start})
+}
 
-	// No Delete may be dropped for room, so a flood of them has to wait after all.
-	// Each leaves the backlog within the time of a write.
-	for loop := l.client.loop; l.size.Load() > maxBacklogBytes; {
-		if !runloop.Await(loop.Context(), loop.Changes()) {
-			return
-		}
-	}
+var errOverloaded = wire.Unavailable("too many Deletes whose callers have left are still to be sent")
+
+// overloaded reports whether a store must take on no more Deletes. Its backlog is then
+// both full and late, so a caller that waited would not have been served in time either.
+// Beyond being full, it thus grows by no more than is abandoned in the time of a write.
+func (l *backlog) overloaded() bool { return l.late.Load() && l.size.Load() > maxBacklogBytes }
+
+func (l *backlog) isLate(o *leftover) bool {
+	return l.client.loop.TicksSince(o.start) >= l.client.loop.WriteTicks()
 }
 
 // owed reports whether a write is a Delete that is known to have had no effect so far.
@@ -33,7 +36,7 @@ func (l *backlog) advanceAsAsked(o *leftover) (sent, done bool) {
 	}
 	c := l.client
 	t, now := c.Fleet.Snapshot()
-	late, refused := c.loop.TicksSince(o.start) >= c.loop.WriteTicks(), o.cause != nil
+	late, refused := l.isLate(o), wire.IsRefusal(o.cause)
 	if late && refused || !o.plan(t, now) {
 		return false, late || t.Route(now, o.key).Verdict == topology.Unreachable
 	}

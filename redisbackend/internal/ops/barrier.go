@@ -5,7 +5,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 )
 
@@ -36,11 +35,16 @@ func (b barrier) pending() bool {
 // awaitBarrier waits until a write has passed or cannot. Its time counts from the tick start.
 func (c *Client) awaitBarrier(ctx context.Context, start int64, b barrier) bool {
 	for {
+		changed := c.loop.Changes()
 		passed, open := b.state()
 		if passed || !open || c.loop.Err(ctx) != nil || c.loop.TicksSince(start) >= c.loop.WriteTicks()-1 {
 			return passed
 		}
-		runloop.Await(ctx, b.Next(b.answeredAt))
+		select {
+		case <-b.Next(b.answeredAt):
+		case <-changed: // a barrier that has just ended wakes nobody
+		case <-ctx.Done():
+		}
 	}
 }
 

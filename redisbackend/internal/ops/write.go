@@ -77,7 +77,7 @@ func (ns *namespace) writeOne(ctx context.Context, w write) error {
 	start := c.loop.Ticks()
 	err := ns.writeAll(ctx, start, writes[:])
 	if err != nil {
-		err = c.giveUp(&writes[0], start, err)
+		err = c.giveUp(&writes[0], start, err, c.backlog.overloaded())
 	}
 	c.Tracker.Changed(w.key)
 	return err
@@ -90,6 +90,7 @@ func (ns *namespace) writeMany(ctx context.Context, n int, nth func(i int) write
 	}
 	var failed []store.Failure
 	var failing sync.Mutex
+	overloaded := c.backlog.overloaded() // asked once, so that a batch is taken on whole
 	inSlices(n, batchSlice, func(first, end int, scratch *scratch) {
 		writes, start := resize(&scratch.writes, end-first), c.loop.Ticks()
 		for i := range writes {
@@ -99,7 +100,7 @@ func (ns *namespace) writeMany(ctx context.Context, n int, nth func(i int) write
 			failing.Lock()
 			for i := range writes {
 				if writes[i].fate != confirmed {
-					failed = append(failed, store.Failure{Index: first + i, Err: c.giveUp(&writes[i], start, err)})
+					failed = append(failed, store.Failure{Index: first + i, Err: c.giveUp(&writes[i], start, err, overloaded)})
 				}
 			}
 			failing.Unlock()
@@ -133,7 +134,7 @@ func (ns *namespace) writeAll(ctx context.Context, start int64, writes []write) 
 			bounded, cancel = context.WithTimeout(ctx, time.Duration(max(1, c.loop.WriteTicks()-1-c.loop.TicksSince(start)))*runloop.Tick)
 			defer cancel()
 		} else if round > 1 && bounded.Err() != nil {
-			return wire.ErrUnavailable
+			return cmp.Or(ctx.Err(), wire.ErrUnavailable)
 		}
 		ns.send(bounded, writes)
 		again := false
@@ -294,15 +295,18 @@ func (w *write) confirm(t *topology.Table, now time.Duration) bool {
 }
 
 // giveUp hands a write to the backlog, and returns the error for its caller.
-func (c *Client) giveUp(w *write, start int64, err error) error {
+func (c *Client) giveUp(w *write, start int64, err error, overloaded bool) error {
 	if errors.Is(err, store.ErrClosed) && w.node == nil {
 		return err
 	}
 	callerLeft := !errors.Is(err, wire.ErrUnavailable)
 	if c.Semantics == Store {
-		c.backlog.finish(*w, start, callerLeft)
+		c.backlog.finish(*w, start, callerLeft && !overloaded)
 	} else {
 		c.backlog.invalidate(*w)
+	}
+	if callerLeft && overloaded && w.deletes {
+		return fmt.Errorf("%w; %w", err, errOverloaded)
 	}
 	if callerLeft {
 		return err
