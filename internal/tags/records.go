@@ -48,7 +48,7 @@ func open(st store.Store, spec store.Spec) (store.Namespace, error) {
 }
 
 // ErrBare is why a store that keeps nothing with its values can have no tags.
-var ErrBare = fmt.Errorf("its values are stored bare, as in Fixed, Cluster and Proxy mode, with no room for tags; "+
+var ErrBare = fmt.Errorf("its values are stored raw, as in Fixed, Cluster and Proxy mode, with no room for tags; "+
 	"use Remap mode or a URL: %w", errors.ErrUnsupported)
 
 func openRecords(st store.Store, name string, space *Space) (r *records, err error) {
