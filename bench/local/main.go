@@ -29,9 +29,9 @@ import (
 
 var suites = []command.Suite[*runner]{
 	suite("matrix", "throughput of 32 workloads", 5, matrixSuite),
-	suite("shapes", "throughput with one goroutine, a struct key, a 200-byte value", 5, shapesSuite),
-	suite("extremes", "throughput with uniform, hot and long keys, large values, mixed TTLs, 1,000 goroutines", 5, extremesSuite),
-	suite("calls", "Cache.Get against Local.Get", 5, callsSuite),
+	suite("shapes", "throughput with one goroutine, a struct key, a 200-byte value", 3, shapesSuite),
+	suite("extremes", "throughput with uniform, hot and long keys, large values, mixed TTLs, 1,000 goroutines", 3, extremesSuite),
+	suite("calls", "Cache.Get against Local.Get", 3, callsSuite),
 	suite("loading", "GetOrLoad against otter's loading Get", 5, loadingSuite),
 	suite("batches", "the calls for many keys, by the size of the batch", 3, batchesSuite),
 	suite("scale", "the other calls, by the size of the cache", 3, scaleSuite),

@@ -19,6 +19,7 @@ import (
 
 	"github.com/shardcache/shardcache/bench/internal/contender"
 	"github.com/shardcache/shardcache/bench/internal/workload"
+	"github.com/shardcache/shardcache/internal/toolkit/term"
 )
 
 func output(t *testing.T, args ...string) string {
@@ -84,6 +85,15 @@ func TestLoadingHitsNeverReachTheLoader(t *testing.T) {
 	for _, row := range []string{"hit/uint64/16k/ttl/refresh", "hit/uint64/16k/ttl/tier"} {
 		assert.Positive(t, slices.Min(figures(t, out, row)), row)
 	}
+}
+
+func TestCellsThatShareACacheKeepTheirOwnMix(t *testing.T) {
+	r := runner{cells: regexp.MustCompile("uint64/16k/no-ttl"), rounds: 1, turn: time.Millisecond, progress: term.NewProgress(io.Discard)}
+	cells, err := r.measureThroughput(workload.Matrix(), []string{contender.Shardcache})
+	require.NoError(t, err)
+	getShares := mapped(cells, func(c measuredCell) float64 { return float64(c.turns[0][0].Gets) / float64(c.turns[0][0].Requests) })
+	assert.Equal(t, []float64{1, 0.75, 0, 1}, getShares)
+	assert.Less(t, cells[3].turns[0][0].HitRatio(), 0.9, "evict has a small cache of its own")
 }
 
 func TestThroughputSuites(t *testing.T) {

@@ -45,7 +45,7 @@ func scaleSuite(r *runner) error {
 			return !r.cells.MatchString(s.name + suffix)
 		})
 		turns := r.rounds
-		if n > r.entries {
+		if n >= r.entries {
 			turns = 1
 		}
 		r.progress.Update(float64(i)/float64(len(sizes)), "scale"+suffix)
@@ -67,7 +67,7 @@ func scaleSuite(r *runner) error {
 		costs.rows = append(costs.rows, rowsOf[s.name].rows...)
 	}
 	r.put("scale", costs.againstOtter("Call/entries"),
-		"Nanoseconds an entry. Medians of %d interleaved turns, or one turn at the largest size.", r.rounds)
+		"Nanoseconds an entry. Medians of %d interleaved turns, or one turn at the larger sizes.", r.rounds)
 	return nil
 }
 

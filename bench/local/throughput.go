@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"math"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/shardcache/shardcache/bench/internal/chart"
 	"github.com/shardcache/shardcache/bench/internal/contender"
@@ -108,30 +110,56 @@ func (r *runner) measureThroughput(cells []workload.Cell, caches []string) ([]me
 		return nil, err
 	}
 	measured := make([]measuredCell, len(cells))
-	for i, cell := range cells {
-		r.step(i, len(cells), cell)
-		if measured[i], err = r.takeTurns(cell, caches); err != nil {
+	done := 0
+	for first, cell := range cells {
+		if slices.IndexFunc(cells, cell.SharesCache) < first {
+			continue
+		}
+		trials, err := startTrials(cell, caches)
+		for i := first; i < len(cells) && err == nil; i++ {
+			if cell.SharesCache(cells[i]) {
+				r.step(done, len(cells), cells[i])
+				measured[i], err = r.takeTurns(cells[i], trials)
+				done++
+			}
+		}
+		for _, trial := range trials {
+			if trial != nil {
+				trial.Close()
+			}
+		}
+		if err != nil {
 			return nil, err
 		}
 	}
 	return measured, nil
 }
 
-// takeTurns keeps all caches warm side by side. One that cannot run the cell gets
-// empty results, whose figures are NaN.
-func (r *runner) takeTurns(cell workload.Cell, caches []string) (measuredCell, error) {
+// startTrials warms the caches side by side. One that cannot run the cell has a nil trial.
+func startTrials(cell workload.Cell, caches []string) ([]*workload.Trial, error) {
+	runtime.GC()
+	defer debug.SetGCPercent(debug.SetGCPercent(-1)) // marking the growing caches would take most of the time
 	start := cell.Prepare()
-	trials := make([]*workload.Trial, len(caches))
+	trials, errs := make([]*workload.Trial, len(caches)), make([]error, len(caches))
+	// No more than there are cores, or the entries of two caches would be allocated in turns.
+	cores := make(chan struct{}, runtime.GOMAXPROCS(0))
+	var wg sync.WaitGroup
 	for i, name := range caches {
-		trial, err := start(name)
-		if errors.Is(err, contender.ErrUnsupported) {
-			continue
-		} else if err != nil {
-			return measuredCell{}, err
-		}
-		defer trial.Close()
-		trials[i] = trial
+		cores <- struct{}{}
+		wg.Go(func() {
+			defer func() { <-cores }()
+			if trials[i], errs[i] = start(name); errors.Is(errs[i], contender.ErrUnsupported) {
+				errs[i] = nil
+			}
+		})
 	}
+	wg.Wait()
+	return trials, errors.Join(errs...)
+}
+
+// takeTurns gives a nil trial empty results, whose figures are NaN.
+func (r *runner) takeTurns(cell workload.Cell, trials []*workload.Trial) (measuredCell, error) {
+	caches := len(trials)
 	alone := r.alsoAlone && trials[0] != nil
 	if alone {
 		trials = append(trials, trials[0].Alone())
@@ -140,6 +168,7 @@ func (r *runner) takeTurns(cell workload.Cell, caches []string) (measuredCell, e
 		if trial == nil {
 			return turn{}, nil
 		}
+		trial.Mix = cell.Mix
 		before := handoff()
 		result := trial.RunFor(r.turn)
 		after := handoff()
@@ -147,7 +176,7 @@ func (r *runner) takeTurns(cell workload.Cell, caches []string) (measuredCell, e
 		return turn{result, distanceOf(before, after)}, nil
 	})
 	if alone {
-		return measuredCell{cell, turns[:len(caches)], turns[len(caches)]}, err
+		return measuredCell{cell, turns[:caches], turns[caches]}, err
 	}
 	return measuredCell{Cell: cell, turns: turns}, err
 }

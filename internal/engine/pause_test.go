@@ -3,6 +3,7 @@
 package engine_test
 
 import (
+	"errors"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -70,6 +71,9 @@ func TestNothingExpiredIsReturnedAfterSIGSTOP(t *testing.T) {
 	t.Parallel()
 	const ttl = 1500 * time.Millisecond
 	child, err := readerRole.Start(ttl, os.Stderr)
+	if errors.Is(err, syscall.ENOEXEC) {
+		t.Skip("under an emulator, the test cannot start itself")
+	}
 	require.NoError(t, err)
 	defer child.Kill()
 	require.NoError(t, child.Call("Start", 2, nil))

@@ -58,7 +58,7 @@ func TestClocksFollowABubble(t *testing.T) {
 			deadline := clock.Recent().Add(time.Hour)
 			time.Sleep(time.Hour - 1)
 			require.False(t, clock.Passed(deadline, Unread))
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			require.True(t, clock.Passed(deadline, Unread))
 		}
 	}

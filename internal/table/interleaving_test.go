@@ -91,14 +91,14 @@ func TestHitDuringARebuildStillExtendsTheDeadline(t *testing.T) {
 		// The steps of a rebuild, with a hit after the copying.
 		old, s := table.segment(hash), table.newSegment(1, 0)
 		table.transfer(old, [2]*segment{s, s})
-		time.Sleep(90)
+		time.Sleep(90 * time.Nanosecond)
 		_, _, found := table.Read(1, hash, new(int))
 		require.True(t, found)
 		assert.False(t, table.Overwrite(1, hash, new(int), forever, 90, nil), "the write would be lost")
 		table.publish(func() { table.directory.Load().install(0, s) })
 		table.carryExtensions(old)
 
-		time.Sleep(99)
+		time.Sleep(99 * time.Nanosecond)
 		_, _, found = table.Read(1, hash, new(int))
 		assert.True(t, found)
 	})

@@ -103,6 +103,14 @@ func Size(n int) string {
 	return fmt.Sprint(n)
 }
 
+// SharesCache reports whether two cells can take their turns on one filled cache.
+func (c Cell) SharesCache(other Cell) bool {
+	if c.Mix != Evict && other.Mix != Evict {
+		other.Mix = c.Mix
+	}
+	return c == other
+}
+
 func (c Cell) goroutines() int { return cmp.Or(c.Goroutines, runtime.GOMAXPROCS(0)) }
 
 func (c Cell) config() contender.Config {

@@ -4,6 +4,7 @@ import (
 	"math/rand/v2"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/shardcache/shardcache/internal/toolkit/zipf"
 )
@@ -110,8 +111,11 @@ var structKeys = keyspace[structKey]{
 		return structKey{tenantOf(name), name}
 	},
 	stream: func(ranks []uint32) stream[structKey] {
-		names, scratch := stringKeys.stream(ranks), make([]string, batchSize) // ties the stream to one goroutine
+		names, scratch := stringKeys.stream(ranks), make([]string, batchSize)
+		var mu sync.Mutex // guards scratch while caches warm side by side
 		return func(batch int, buffer []structKey) []structKey {
+			mu.Lock()
+			defer mu.Unlock()
 			for i, name := range names(batch, scratch) {
 				buffer[i] = structKey{tenantOf(name), name}
 			}

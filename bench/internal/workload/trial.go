@@ -15,7 +15,7 @@ import (
 const batchSize = 512
 
 // A Starter makes the named cache, and warms it for one cell's requests. The
-// trials of one Starter share those, and must not run at the same time.
+// trials of one Starter share those. They may start at the same time, but not run so.
 type Starter func(cache string) (*Trial, error)
 
 // Prepare generates the cell's requests.
@@ -60,10 +60,10 @@ func prepare[K, V comparable](cell Cell, keys keyspace[K], value func(int) V) St
 		if err != nil {
 			return nil, err
 		}
-		t := &Trial{name: name, settle: cache.Settle, Close: cache.Close, crowded: goroutines > len(streams)}
+		t := &Trial{Mix: cell.Mix, name: name, settle: cache.Settle, Close: cache.Close, crowded: goroutines > len(streams)}
 		for g := range goroutines {
 			d := &driver[K, V]{
-				cache: cache, mix: cell.Mix, values: values,
+				cache: cache, values: values,
 				requests: streams[g%len(streams)], next: g / len(streams) % batches, batches: batches,
 				buffer: make([]K, batchSize),
 			}
@@ -105,7 +105,6 @@ const valueCount = 32
 // A driver makes one goroutine's calls. It resumes where its last turn stopped.
 type driver[K comparable, V any] struct {
 	cache         *contender.Cache[K, V]
-	mix           Mix
 	values        *[valueCount]V
 	requests      stream[K]
 	next, batches int
@@ -115,7 +114,7 @@ type driver[K comparable, V any] struct {
 }
 
 // step runs one batch, and returns how many Gets it made and how many hit.
-func (d *driver[K, V]) step() (gets, hits int) {
+func (d *driver[K, V]) step(mix Mix) (gets, hits int) {
 	keys := d.requests(d.next, d.buffer)
 	if d.next++; d.next == d.batches {
 		d.next = 0
@@ -124,7 +123,7 @@ func (d *driver[K, V]) step() (gets, hits int) {
 	var v V
 	var ok bool
 	gets = len(keys)
-	switch d.mix {
+	switch mix {
 	case Direct:
 		hits = d.cache.CountHits(keys)
 	case Read:
@@ -162,6 +161,8 @@ func (d *driver[K, V]) step() (gets, hits int) {
 
 // A Trial is a warm cache with the goroutines' places in their requests.
 type Trial struct {
+	// Mix may be changed between turns, to that of a cell that shares the cache.
+	Mix   Mix
 	Close func()
 
 	name   string
@@ -169,7 +170,7 @@ type Trial struct {
 	// crowded makes goroutines yield after each batch. A turn would otherwise be over
 	// before the scheduler had preempted more than a few.
 	crowded bool
-	drivers []func() (gets, hits int)
+	drivers []func(Mix) (gets, hits int)
 }
 
 // Alone returns a trial of the same cache with only the first goroutine.
@@ -199,7 +200,7 @@ func (r *Result) add(requests, gets, hits int64) {
 
 func (t *Trial) warm(requests int) {
 	for batch := range requests/batchSize + 1 {
-		t.drivers[batch%len(t.drivers)]()
+		t.drivers[batch%len(t.drivers)](t.Mix)
 		t.settle()
 	}
 }
@@ -238,7 +239,7 @@ func (t *Trial) run(done func(requests int64) bool) Result {
 			wg.Go(func() {
 				var own Result
 				for own.Requests == 0 || !done(own.Requests) {
-					gets, hits := step()
+					gets, hits := step(t.Mix)
 					own.add(batchSize, int64(gets), int64(hits))
 					if t.crowded {
 						runtime.Gosched()

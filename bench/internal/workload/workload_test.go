@@ -49,10 +49,10 @@ func TestMixesMakeTheirCalls(t *testing.T) {
 				Get: func(uint64) (int, bool) { gets++; return 0, false },
 				Set: func(uint64, int) { sets++ },
 			},
-			mix: mix, values: new([valueCount]int), batches: 1,
+			values: new([valueCount]int), batches: 1,
 			requests: uint64Keys.stream(make([]uint32, batchSize)),
 		}
-		reported, hits := d.step()
+		reported, hits := d.step(mix)
 		assert.Equal(t, []int{want.gets, want.gets, want.sets, 0}, []int{reported, gets, sets, hits}, mix)
 	}
 }
