@@ -45,7 +45,7 @@ func NewRaw(kind wire.Kind, label string) *Raw { return &Raw{kind: kind, label: 
 
 // Open implements [Format].
 func (f *Raw) Open(spec store.Spec) (*Cache, error) {
-	const noRoom = "redisbackend: Options.%s is not for %v mode, where a value is stored bare, with no room for %s"
+	const noRoom = "redisbackend: Options.%s is not for %v mode, where a value is stored raw, with no room for %s"
 	switch {
 	case spec.Grace > 0:
 		return nil, fmt.Errorf(noRoom, "StaleIfError", f.label, "a second expiry")
