@@ -176,6 +176,8 @@ func (s *Service) Rejoin() {
 	case Cluster:
 		require.NoError(s.t, s.Replica.AwaitReplica())
 	}
+	// The primary counts a replica only once that has acknowledged its copy.
+	require.NoError(s.t, s.Primary.Await("INFO replication", "state=online"))
 }
 
 // Servers returns those that hold data.
