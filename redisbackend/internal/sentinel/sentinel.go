@@ -222,11 +222,12 @@ func (s *Service) Left(address string) bool {
 }
 
 // NamedAt returns the latest time as of which at least half of the Sentinels named the
-// address, unless more name another.
+// address, unless as many name another. Clients must not use both sides of a tie.
 func (s *Service) NamedAt(address string) (at time.Duration, named bool) {
 	answers, _ := s.answers(s.now() - answerLife)
 	times, half := votesFor(address, answers), (len(s.sentinels)+1)/2
-	if _, most := leader(answers); len(times) < max(half, most) {
+	_, rival := leader(slices.DeleteFunc(answers, func(a answer) bool { return a.address == address }))
+	if len(times) < half || len(times) <= rival {
 		return 0, false
 	}
 	slices.Sort(times)
