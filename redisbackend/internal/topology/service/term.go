@@ -24,6 +24,9 @@ func (t *term) Passed(answeredAt time.Duration) (passed, open bool) {
 func (t *term) Next(answeredAt time.Duration) <-chan struct{} {
 	// The next beat is taken first. It may then be the current one, but cannot be missed.
 	next := t.beats.next.Load()
+	if t.ended.Load() { // the shard may have stopped, and released its writers for the last time
+		return runloop.NoWait.Done()
+	}
 	if current := t.beats.current.Load(); current != nil && answeredAt < current.began {
 		return current.done
 	}
