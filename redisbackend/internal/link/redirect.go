@@ -1,6 +1,7 @@
 package link
 
 import (
+	"context"
 	"strings"
 
 	"github.com/redis/rueidis"
@@ -25,6 +26,17 @@ func (l *Link) redirectIn(reply *rueidis.RedisResult) (to redirect, ok bool) {
 	}
 	colon := strings.LastIndexByte(words[2], ':')
 	return redirect{l.Node.PeerAddress(strings.Trim(words[2][:colon], "[]"), words[2][colon+1:]), words[0] == "ASK"}, true
+}
+
+// RedirectOf returns the address to which the server sends callers for a key, if it does.
+// It is for a link that follows no redirects.
+func (l *Link) RedirectOf(ctx context.Context, key string) (address string) {
+	replies, err := l.Call(ctx, Call{{"PTTL", key}, {"TIME"}}) // a request that ends in a refusal counts as failed
+	if err != nil {
+		return ""
+	}
+	to, _ := l.redirectIn(&replies[0])
+	return to.address
 }
 
 // follow replaces each redirect among replies by the answer of the server that it

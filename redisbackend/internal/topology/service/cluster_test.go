@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -45,6 +46,17 @@ func (m move) finish() {
 	m.carryKeys()
 	m.to.Do("CLUSTER", "SETSLOT", m.slot, "NODE", idOf(m.to))
 	m.from.Do("CLUSTER", "SETSLOT", m.slot, "NODE", idOf(m.to))
+}
+
+func TestAPrimaryThatNeverHearsOfItsSuccessorIsNotRead(t *testing.T) {
+	t.Parallel()
+	s := redistest.StartService(t, redistest.Cluster)
+	l := startLoad(t, s, redisbackend.Options{})
+	l.awaitWarm()
+	s.Primary.Do("CLUSTER", "FORGET", idOf(s.Replica))
+	s.Replica.Do("CLUSTER", "FAILOVER", "TAKEOVER")
+	time.Sleep(8 * time.Second) // each client believes now one primary, now the other
+	l.check()
 }
 
 func TestOnlyASlotThatMovesGoesCold(t *testing.T) {

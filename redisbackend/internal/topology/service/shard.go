@@ -74,8 +74,8 @@ func (t *Topology) startShard(now time.Duration) *shard {
 	var ctx context.Context
 	ctx, s.stop = context.WithCancel(loop.Context())
 	loop.Go(func() { s.run(ctx) })
-	if !t.Clustered() && t.Sentinels == nil {
-		loop.Go(func() { s.followAddress(ctx) })
+	if t.Sentinels == nil {
+		loop.Go(func() { s.followName(ctx) })
 	}
 	return s
 }

@@ -133,7 +133,6 @@ func firstAmong(slots failover.Slots) (first []int) {
 // survey tells each shard which of its slots are at rest. It leaves out the primaries that
 // do not answer, or one client's old knowledge could cool slots for all.
 func (t *Topology) survey(now time.Duration) {
-	t.noteMajority()
 	asOf, wantedFrom := now, longAgo
 	for _, s := range t.shards {
 		latest := s.claims.latest.Load()
