@@ -165,6 +165,8 @@ func (s *Service) readAddresses(first wire.Endpoint, query url.Values) error {
 	switch master := query.Get("master_name") + query.Get("master_set"); {
 	case query.Has("master_name") && query.Has("master_set"):
 		return errors.New("it has both master_name and master_set")
+	case strings.Contains(master, "="): // the name is quoted in errors, and the rest may be a password
+		return errors.New("its master's name holds a =: put & between parameters")
 	case master != "":
 		primary := first.Peer(master)
 		primary.Network = "tcp"

@@ -70,6 +70,7 @@ func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
 		"redis://:secret#x@a":                          "malformed",
 		"redis://a?password=x&secret=y":                "unknown parameter",
 		"redis://a?password=secret%zz":                 "malformed",
+		"redis://a?master_name=m?password=secret":      "put & between",
 		"redis://a?db=secret":                          "db",
 		"redis://a?db=1&db=2":                          "twice",
 		"redis://a?addr=u:secret@b":                    "addr 1",
