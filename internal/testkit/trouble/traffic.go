@@ -91,12 +91,12 @@ func (t *traffic) warm(ctx context.Context, c Client) error {
 	return nil
 }
 
-// kept returns the share of the keys that hit. A busy machine may cause a miss, so
-// a key gets some chances, in which a load does not bring it back.
+// kept returns the share of the keys that hit. The client may still be reconnecting,
+// so a key gets some chances, in which a load does not bring it back.
 func (t *traffic) kept(ctx context.Context, c Client) float64 {
 	const reloaded = "reloaded"
 	return t.everyKey(func(i int) Tally {
-		for range 3 {
+		for pause := 10 * ms; pause < 5*time.Second; pause *= 2 {
 			loaded := false
 			value, err := c.GetOrLoad(ctx, t.key(i), func() string { loaded = true; return reloaded })
 			if err == nil && value != reloaded {
@@ -104,6 +104,7 @@ func (t *traffic) kept(ctx context.Context, c Client) float64 {
 			} else if err == nil && !loaded {
 				break
 			}
+			sleep(ctx, pause)
 		}
 		return Tally{Reads: 1}
 	}).HitShare()
