@@ -108,7 +108,8 @@ func settledShards(ctx context.Context, servers redisproc.Fleet) (settled []shar
 			}
 			for _, field := range needed {
 				if !strings.Contains(info+state, field) {
-					return fmt.Errorf("server %d lacks %s", i, field)
+					nodes, err := askText(ctx, server, "CLUSTER", "NODES")
+					return errors.Join(fmt.Errorf("server %d lacks %s, and sees:\n%s", i, field, nodes), err)
 				}
 			}
 		}
