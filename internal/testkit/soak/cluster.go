@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -109,7 +110,7 @@ func settledShards(ctx context.Context, servers redisproc.Fleet) (settled []shar
 			for _, field := range needed {
 				if !strings.Contains(info+state, field) {
 					nodes, err := askText(ctx, server, "CLUSTER", "NODES")
-					return errors.Join(fmt.Errorf("server %d lacks %s, and sees:\n%s", i, field, nodes), err)
+					return errors.Join(fmt.Errorf("server %d lacks %s, and sees:\n%s", i, field, nodes), err, endImports(ctx, server, nodes))
 				}
 			}
 		}
@@ -125,6 +126,18 @@ func settledShards(ctx context.Context, servers redisproc.Fleet) (settled []shar
 		return nil, fmt.Errorf("the cluster has not settled: %w", err)
 	}
 	return settled, nil
+}
+
+var importing = regexp.MustCompile(`\[(\d+)-<-`)
+
+// endImports repairs a server as an operator would. One that restarts from an old file
+// with keys of a slot that has moved marks that slot as being imported. It then never
+// learns of the slot's next owner, and takes the cluster for down.
+func endImports(ctx context.Context, server *redisproc.Server, nodes string) (err error) {
+	for _, slot := range importing.FindAllStringSubmatch(nodes, -1) {
+		err = errors.Join(err, tell(ctx, server, "CLUSTER", "SETSLOT", slot[1], "STABLE"))
+	}
+	return err
 }
 
 // promote repeats a CLUSTER FAILOVER, as Redis gives one up after five seconds.
