@@ -14,7 +14,7 @@ const maxEntryWeight = 1 << 48
 func (m *Map[K, V]) setCapacity(bound int64) {
 	m.room.Add(bound - m.capacity.Swap(bound))
 	if m.weigher == nil {
-		m.tables.Expected.Store(bound / int64(len(m.shards)))
+		m.Expected.Store(bound / int64(len(m.shards)))
 	}
 }
 
@@ -61,7 +61,7 @@ func (m *Map[K, V]) evictToBound(home *shard[K, V], key K, hash uint64, removed 
 	// Each shard owes one victim a round. An empty one passes its share on, or
 	// each victim could cost a visit to every shard.
 	now, owed := expiry.Unread, 0
-	for next := rand.IntN(len(m.shards)); m.room.Load() < 0 && !m.tables.Closed.Load(); {
+	for next := rand.IntN(len(m.shards)); m.room.Load() < 0 && !m.Closed.Load(); {
 		if m.reached(m.janitor.Due(), &now) {
 			next = m.expireSome(now, next, removed)
 			continue

@@ -26,7 +26,7 @@ func (m *Map[K, V]) Compute(key K, fn func(old V, found bool) (V, Op)) (value V,
 
 // ComputeTagged is Compute, with a function that gives a new value its tags or refuses it.
 func (m *Map[K, V]) ComputeTagged(key K, fn func(V, bool) (V, Op), tag func(V) ([]*Tag, error)) (value V, found bool) {
-	if m.tables.Closed.Load() {
+	if m.Closed.Load() {
 		return value, false
 	}
 	s, hash := m.route(key)

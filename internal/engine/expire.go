@@ -44,7 +44,7 @@ func (m *Map[K, V]) notifyExpired(removed *Removals[K, V]) {
 func (m *Map[K, V]) sweep(notify func(*Removals[K, V])) {
 	now := m.tables.Clock.Now()
 	for i := range m.shards {
-		for s := &m.shards[i]; s.due(now) && !m.tables.Closed.Load(); {
+		for s := &m.shards[i]; s.due(now) && !m.Closed.Load(); {
 			var removed Removals[K, V]
 			m.expire(s, now, sweepBatch, &removed)
 			notify(&removed)

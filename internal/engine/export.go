@@ -73,7 +73,7 @@ func (m *Map[K, V]) ExpectImports(entries uint64) {
 	if m.heap != nil && !m.heap.uniform {
 		return // far fewer may fit, and empty slots would take the map over its bound
 	}
-	m.tables.Incoming.Store(int64(min(entries, uint64(m.capacity.Load()))) / int64(len(m.shards)))
+	m.Incoming.Store(int64(min(entries, uint64(m.capacity.Load()))) / int64(len(m.shards)))
 }
 
 // Full reports whether a new entry would have to evict another.
@@ -84,8 +84,8 @@ func (m *Map[K, V]) Full() bool { return m.room.Load() <= 0 }
 func (m *Map[K, V]) Import(e *Exported[K, V], heat uint8, tags []*Tag, now expiry.Time) {
 	limit := min(e.Limit, now.Add(max(m.TTLOf(e.Key, &e.Value), 0)))
 	spec := table.EntrySpec{Deadline: min(e.Deadline, limit), Limit: limit, Weight: m.weigh(e.Key, &e.Value)}
-	if m.tables.Idle > 0 {
-		spec.Deadline = min(spec.Deadline, now.Add(m.tables.Idle))
+	if m.Idle > 0 {
+		spec.Deadline = min(spec.Deadline, now.Add(m.Idle))
 	}
 	if m.refreshAfter > 0 {
 		spec.Meta = table.NewMeta(now)

@@ -11,7 +11,7 @@ import (
 )
 
 // CollideHashes gives all the integer keys of an empty map the same hash.
-func (m *Map[K, V]) CollideHashes() { m.tables.Hasher = table.Hasher[K]{} }
+func (m *Map[K, V]) CollideHashes() { m.Hasher = table.Hasher[K]{} }
 
 func newMap(bound int64) *Map[int, int] {
 	m := new(Map[int, int])

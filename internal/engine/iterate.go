@@ -20,7 +20,7 @@ func (m *Map[K, V]) Visit(first, end int, yield func(K, V) bool) {
 				e := &batch.Entries[i]
 				found := s.table.Current(batch, e) && !m.tables.Clock.Passed(e.Deadline, expiry.Unread)
 				if !found {
-					e.Value, e.Meta, found = s.table.Peek(e.Key, m.tables.Hasher.Hash(e.Key))
+					e.Value, e.Meta, found = s.table.Peek(e.Key, m.Hasher.Hash(e.Key))
 				}
 				if found && m.isValue(e.Meta) && !yield(e.Key, e.Value) {
 					return

@@ -141,7 +141,7 @@ func (m *Map[K, V]) Init(c *Config[K, V]) {
 	m.janitor = newJanitor(m)
 	for i := range m.shards {
 		s := &m.shards[i]
-		m.tables.Add(&s.table)
+		m.Add(&s.table)
 		s.policy.Init(&s.table, &s.table.Recency)
 		s.nextExpiry.Store(int64(expiry.Never))
 		s.index, s.balance.neighbour = i, int32(i)
@@ -152,14 +152,14 @@ func (m *Map[K, V]) Init(c *Config[K, V]) {
 func (m *Map[K, V]) Clock() *expiry.Clock { return &m.tables.Clock }
 
 // Hash returns the map's hash of a key.
-func (m *Map[K, V]) Hash(key K) uint64 { return m.tables.Hasher.Hash(key) }
+func (m *Map[K, V]) Hash(key K) uint64 { return m.Hasher.Hash(key) }
 
 // Shards returns the number of shards.
 func (m *Map[K, V]) Shards() int { return len(m.shards) }
 
 // Err returns Config.ErrClosed once the map is closed, and nil before.
 func (m *Map[K, V]) Err() error {
-	if m.tables.Closed.Load() {
+	if m.Closed.Load() {
 		return m.errClosed
 	}
 	return nil
@@ -167,7 +167,7 @@ func (m *Map[K, V]) Err() error {
 
 // route returns a key's shard and hash.
 func (m *Map[K, V]) route(key K) (*shard[K, V], uint64) {
-	index, hash := m.tables.Route(key)
+	index, hash := m.Route(key)
 	return &m.shards[index], hash
 }
 
@@ -196,7 +196,7 @@ func (m *Map[K, V]) unlock(s *shard[K, V]) {
 		m.janitor.Expect(next)
 	}
 	s.mu.Unlock()
-	if m.tables.Closed.Load() {
+	if m.Closed.Load() {
 		m.discard(s)
 	}
 }
@@ -204,7 +204,7 @@ func (m *Map[K, V]) unlock(s *shard[K, V]) {
 // Close drops all entries, without calling OnRemove. Afterwards reads miss and
 // writes do nothing. It may be called at any time, and waits for nothing.
 func (m *Map[K, V]) Close() {
-	m.tables.Closed.Store(true)
+	m.Closed.Store(true)
 	m.janitor.Stop()
 	for i := range m.shards {
 		m.discard(&m.shards[i])

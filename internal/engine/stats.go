@@ -24,8 +24,8 @@ type ShardStats struct {
 // Stats locks each shard briefly.
 func (m *Map[K, V]) Stats() Stats {
 	stats := Stats{
-		Hits:   m.tables.Reads.Total(counter.Hit),
-		Misses: m.tables.Reads.Total(counter.Miss),
+		Hits:   m.Reads.Total(counter.Hit),
+		Misses: m.Reads.Total(counter.Miss),
 		Shards: make([]ShardStats, len(m.shards)),
 	}
 	for i := range m.shards {

@@ -34,14 +34,14 @@ func (m *Map[K, V]) spec(key K, value *V, ttl time.Duration) (spec table.EntrySp
 	if m.weigher != nil {
 		spec.Weight = m.weigh(key, value)
 	}
-	if ttl == NoExpiry && m.tables.Idle == 0 && m.refreshAfter == 0 {
+	if ttl == NoExpiry && m.Idle == 0 && m.refreshAfter == 0 {
 		return spec, expiry.Unread
 	}
 	now = m.tables.Clock.Start(min(ttl, m.idle))
 	spec.Limit = now.Add(max(ttl, 0))
 	spec.Deadline = spec.Limit
-	if m.tables.Idle > 0 {
-		spec.Deadline = min(spec.Limit, now.Add(m.tables.Idle))
+	if m.Idle > 0 {
+		spec.Deadline = min(spec.Limit, now.Add(m.Idle))
 	}
 	if m.refreshAfter > 0 {
 		spec.Meta = table.NewMeta(now.Add(m.refreshAfter))
@@ -52,13 +52,13 @@ func (m *Map[K, V]) spec(key K, value *V, ttl time.Duration) (spec table.EntrySp
 // Set is every unconditional write. A TTL of zero or less removes the key. So does
 // a value that cannot be stored, and the error says why.
 func (m *Map[K, V]) Set(key K, value *V, ttl time.Duration) error {
-	if m.tables.Closed.Load() {
+	if m.Closed.Load() {
 		return m.errClosed
 	}
-	index, hash := m.tables.Route(key)
+	index, hash := m.Route(key)
 	s := &m.shards[index]
 	spec, now := plainSpec(), expiry.Unread
-	if ttl != NoExpiry || m.weigher != nil || m.tables.Idle > 0 || m.refreshAfter > 0 {
+	if ttl != NoExpiry || m.weigher != nil || m.Idle > 0 || m.refreshAfter > 0 {
 		spec, now = m.spec(key, value, ttl)
 	}
 	if m.onRemove == nil {
