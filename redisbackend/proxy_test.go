@@ -61,6 +61,6 @@ func TestProxiesStandInForEachOther(t *testing.T) {
 		require.Error(t, err)
 		assert.NotContains(t, err.Error(), "wrong")
 	}
-	direct := connect(t, redisbackend.Options{Mode: redisbackend.Fixed, Nodes: through(second.Addr()).Nodes})
-	assert.ErrorContains(t, direct.Status().Nodes[0].Err, "Options.Mode must be Proxy")
+	_, err := redisbackend.New(t.Context(), redisbackend.Options{Mode: redisbackend.Fixed, Nodes: through(second.Addr()).Nodes})
+	assert.ErrorContains(t, err, "Options.Mode set to Proxy")
 }

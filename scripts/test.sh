@@ -43,6 +43,11 @@ fi
 # A program under the race detector otherwise sleeps for a second as it ends.
 export GORACE="atexit_sleep_ms=0 ${GORACE:-}"
 
+# These tests count the hits of dozens of clients in real time. Under the race detector,
+# or beside other packages, those clients starve each other. So they run afterwards, alone.
+scenarios='^Test(SickClients.*TheOthers|AStallCostsNoKey|DistantServersServe|NodesCanDieOneAfterAnother|AReplicasDeathAndReturn)'
+scenario_packages='./internal/testkit/trouble ./redisbackend/internal/topology/service'
+
 # make lint runs vet, which here would go over every dependency again.
 status=0
 for module; do
@@ -52,8 +57,10 @@ for module; do
 	*) flags=$race ;;
 	esac
 	# shellcheck disable=SC2086 # it may be empty
-	go test -C "$module" -vet=off $flags ./... || status=1
+	go test -C "$module" -vet=off $flags -skip "$scenarios" ./... || status=1
 done
+# shellcheck disable=SC2086 # it is a list
+go test -vet=off -p 1 -run "$scenarios" $scenario_packages || status=1
 if [ -n "$race" ]; then
 	# shellcheck disable=SC2086 # it is a list
 	go test -vet=off -short $ENGINE || status=1

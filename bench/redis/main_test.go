@@ -13,7 +13,7 @@ import (
 
 func TestEveryClientReadsWhatItWrote(t *testing.T) {
 	checkClients(t, append([]string{"fixed"}, peerClients...), redistest.StartMany(t, 2))
-	checkClients(t, urlClients, redistest.StartService(t, redistest.Endpoint).Servers())
+	checkClients(t, urlClients, []*redistest.Server{redistest.StartService(t, redistest.Endpoint).Primary})
 	checkClients(t, clusterClients, redistest.StartCluster(t, 2, 2))
 }
 

@@ -24,7 +24,7 @@ const releasedACL = "user default on nopass ~sc1:* +info +select +time +eval +ev
 func TestMain(m *testing.M) {
 	Main(Remap)
 	// These tests mostly wait, so more can run at once than there are cores.
-	if err := flag.Set("test.parallel", "12"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 	os.Exit(m.Run())

@@ -32,7 +32,7 @@ const patience = 40 * time.Second
 func TestMain(m *testing.M) {
 	trouble.Main(oneURL)
 	// These tests mostly wait, so more can run at once than there are cores.
-	if err := flag.Set("test.parallel", "16"); err != nil {
+	if err := flag.Set("test.parallel", "8"); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 	}
 	goleak.VerifyTestMain(m)
