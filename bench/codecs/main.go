@@ -8,7 +8,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"io"
 	"time"
 
@@ -32,14 +31,11 @@ func main() { command.Main("codecs", run) }
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	program := command.NewProgram("codecs", suites, stdout, stderr)
 	s, flags := settings{report: program.Report}, program.Flags
-	flags.IntVar(&s.kilobytes, "kb", 200, "size of the document as JSON, in thousands of bytes")
-	flags.IntVar(&s.rounds, "rounds", 9, "turns for each contender")
-	flags.DurationVar(&s.turn, "duration", 50*time.Millisecond, "length of a timed turn")
+	command.Count(flags, &s.kilobytes, "kb", 200, "`size` of the document as JSON, in thousands of bytes")
+	command.Rounds(flags, &s.rounds, 9, "turns for each contender")
+	command.Turn(flags, &s.turn, 50*time.Millisecond)
 	if err := program.Parse(args, "kb"); err != nil {
 		return err
-	}
-	if s.kilobytes < 1 || s.rounds < 1 || s.turn <= 0 {
-		return errors.New("-kb, -rounds and -duration must be positive")
 	}
 	return program.Run(ctx, s)
 }

@@ -40,7 +40,7 @@ func main() { command.Main("failover", run) }
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	program := command.NewProgram("failover", suites, stdout, stderr)
 	s := settings{report: program.Report}
-	program.Flags.IntVar(&s.rounds, "rounds", 3, "runs of each fault, each against another node")
+	command.Rounds(program.Flags, &s.rounds, 3, "runs of each fault, each against another node")
 	pattern := program.Flags.String("only", "", "cause only the faults that match this `regexp`: none, kill, hang, stall, restart, read-only")
 	if err := program.Parse(args, "only"); err != nil {
 		return err
@@ -50,11 +50,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 		return fmt.Errorf("-only: %w", err)
 	}
 	s.faults = slices.DeleteFunc(slices.Clone(faults), func(f fault) bool { return !only.MatchString(f.name) })
-	switch {
-	case len(s.faults) == 0:
+	if len(s.faults) == 0 {
 		return errors.New("-only matches no fault; -h lists them")
-	case s.rounds < 1:
-		return errors.New("-rounds must be positive")
 	}
 	return program.Run(ctx, s)
 }

@@ -93,8 +93,8 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 	caches := flags.String("caches", strings.Join(contender.Default, ","),
 		"`list` of caches; ratios compare the first with the others\nalso known: "+contender.OtterStats+", "+contender.Layered+", "+contender.LRU)
 	cells := flags.String("cells", "", "run only rows whose name matches this `regexp`, such as 'read/string/16k/ttl' or 'oltp'")
-	flags.IntVar(&r.rounds, "rounds", 0, "turns for each cache in each row (default 1 to 5, by suite)")
-	flags.DurationVar(&r.turn, "duration", 30*time.Millisecond, "length of a timed turn")
+	command.Rounds(flags, &r.rounds, 0, "turns for each cache in each row (default 1 to 5, by suite)")
+	command.Turn(flags, &r.turn, 30*time.Millisecond)
 	flags.IntVar(&r.entries, "entries", workload.Large, "usual size of a cache in the suites that fill one; some rows take three times this")
 	flags.StringVar(&r.traces, "traces", "", "`folder` of traces with one key a line, plain or gzipped")
 	profilePath := flags.String("cpuprofile", "", "write a CPU profile to this `file`; timed samples have the tag cache=NAME")
@@ -102,12 +102,7 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		return err
 	}
 
-	switch {
-	case r.rounds < 0:
-		return errors.New("-rounds must not be negative")
-	case r.turn <= 0:
-		return errors.New("-duration must be positive")
-	case r.entries < 1000 || r.entries > 100_000_000:
+	if r.entries < 1000 || r.entries > 100_000_000 {
 		return errors.New("-entries must be from 1000 to 100000000")
 	}
 	if r.cells, err = regexp.Compile(*cells); err != nil {

@@ -8,7 +8,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -38,13 +37,10 @@ func main() {
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	program := command.NewProgram("outages", suites, stdout, stderr)
 	s := settings{report: program.Report}
-	program.Flags.IntVar(&s.rounds, "rounds", 1, "runs of each row, of which the one with the most errors counts")
-	program.Flags.DurationVar(&s.during, "during", 5*time.Second, "how long the trouble lasts")
+	command.Rounds(program.Flags, &s.rounds, 1, "runs of each row, of which the one with the most errors counts")
+	command.Duration(program.Flags, &s.during, "during", 5*time.Second, "`time` that the trouble lasts")
 	if err := program.Parse(args); err != nil {
 		return err
-	}
-	if s.rounds < 1 || s.during <= 0 {
-		return errors.New("-rounds and -during must be positive")
 	}
 	return program.Run(ctx, s)
 }

@@ -41,14 +41,11 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	program := command.NewProgram("placement", suites, stdout, stderr)
 	s, flags := settings{report: program.Report}, program.Flags
 	sizeList := flags.String("nodes", "10,100,1000", "`list` of fleet sizes for the timed suites")
-	flags.IntVar(&s.keys, "keys", 1_000_000, "keys for the spread suite")
-	flags.IntVar(&s.rounds, "rounds", 7, "turns for each lookup and build")
-	flags.DurationVar(&s.turn, "duration", 10*time.Millisecond, "length of a timed turn")
+	command.Count(flags, &s.keys, "keys", 1_000_000, "`number` of keys for the spread suite")
+	command.Rounds(flags, &s.rounds, 7, "turns for each lookup and build")
+	command.Turn(flags, &s.turn, 10*time.Millisecond)
 	if err := program.Parse(args, "nodes"); err != nil {
 		return err
-	}
-	if s.keys < 1 || s.rounds < 1 || s.turn <= 0 {
-		return errors.New("-keys, -rounds and -duration must be positive")
 	}
 	for _, word := range command.Split(*sizeList) {
 		n, err := strconv.Atoi(word)

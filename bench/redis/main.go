@@ -85,8 +85,8 @@ func parse(args []string, stdout, stderr io.Writer) (*benchmark, error) {
 	b := &benchmark{report: report.New(flags, stdout)}
 	pattern := flags.String("cells", "", "run only the cells that match this `regexp`:\n  "+strings.Join(names, "\n  "))
 	list := flags.String("clients", "", "compare the first in this `list` with the others, in place of the usual tables;\n"+clientChoice)
-	flags.IntVar(&b.rounds, "rounds", 5, "turns for each client in each cell")
-	flags.DurationVar(&b.turn, "duration", 140*time.Millisecond, "length of a timed turn")
+	command.Rounds(flags, &b.rounds, 5, "turns for each client in each cell")
+	command.Turn(flags, &b.turn, 140*time.Millisecond)
 	flags.IntVar(&b.bulkKeys, "keys", 1_000_000, "size of the larger cache in the cell "+bulkCell)
 	flags.StringVar(&b.profile, "cpuprofile", "", "write a CPU profile to this `file`; samples have the tag client=NAME")
 	if err := flags.Parse(args); err != nil {
@@ -102,10 +102,6 @@ func parse(args []string, stdout, stderr io.Writer) (*benchmark, error) {
 		return nil, fmt.Errorf("unexpected argument %q", flags.Arg(0))
 	case slices.ContainsFunc(clients, func(name string) bool { _, known := topologyOf[name]; return !known }):
 		return nil, errors.New("-clients: " + clientChoice)
-	case b.rounds < 1:
-		return nil, errors.New("-rounds must be positive")
-	case b.turn <= 0:
-		return nil, errors.New("-duration must be positive")
 	case b.bulkKeys < bulkGrowth:
 		return nil, fmt.Errorf("-keys must be at least %d", bulkGrowth)
 	}

@@ -130,14 +130,14 @@ func main() { command.Main("tags", run) }
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	program := command.NewProgram("tags", suites, stdout, stderr)
 	s, flags := settings{report: program.Report}, program.Flags
-	flags.IntVar(&s.rounds, "rounds", 5, "turns for each contender")
-	flags.DurationVar(&s.turn, "duration", 100*time.Millisecond, "length of a timed turn")
+	command.Rounds(flags, &s.rounds, 5, "turns for each contender")
+	command.Turn(flags, &s.turn, 100*time.Millisecond)
 	flags.IntVar(&s.entries, "entries", 1_000_000, "the size of the largest cache, and a tenth of the distinct tags")
 	if err := program.Parse(args, "entries"); err != nil {
 		return err
 	}
-	if s.rounds < 1 || s.turn <= 0 || s.entries < 1000 {
-		return errors.New("-rounds and -duration must be positive, and -entries at least 1000")
+	if s.entries < 1000 {
+		return errors.New("-entries must be at least 1000")
 	}
 	return program.Run(ctx, s)
 }

@@ -11,7 +11,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"io"
 	"time"
 
@@ -59,14 +58,11 @@ func main() {
 func run(ctx context.Context, args []string, stdout, stderr io.Writer) error {
 	program := command.NewProgram("tiers", suites, stdout, stderr)
 	s, flags := settings{report: program.Report}, program.Flags
-	flags.IntVar(&s.rounds, "rounds", 5, "turns for each contender, and repeats of each fault")
-	flags.DurationVar(&s.turn, "duration", 200*time.Millisecond, "length of a timed turn")
-	flags.IntVar(&s.clients, "clients", 1000, "tracking connections in the tracking suite")
+	command.Rounds(flags, &s.rounds, 5, "turns for each contender, and repeats of each fault")
+	command.Turn(flags, &s.turn, 200*time.Millisecond)
+	command.Count(flags, &s.clients, "clients", 1000, "`number` of tracking connections in the tracking suite")
 	if err := program.Parse(args, "clients"); err != nil {
 		return err
-	}
-	if s.rounds < 1 || s.turn <= 0 || s.clients < 1 {
-		return errors.New("-rounds, -duration and -clients must be positive")
 	}
 	return program.Run(ctx, s)
 }

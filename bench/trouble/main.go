@@ -63,17 +63,14 @@ func run(ctx context.Context, args []string, stdout, stderr io.Writer) (err erro
 		setup:  trouble.Setup{Clients: 10, Rate: 200, Keys: 10_000, Before: time.Second, After: 4 * time.Second},
 		report: program.Report, stderr: stderr,
 	}
-	program.Flags.IntVar(&s.rounds, "rounds", 1, "runs of each scenario, of which the one with the fewest hits counts")
-	program.Flags.DurationVar(&s.setup.During, "during", 10*time.Second, "how long the trouble may last")
+	command.Rounds(program.Flags, &s.rounds, 1, "runs of each scenario, of which the one with the fewest hits counts")
+	command.Duration(program.Flags, &s.setup.During, "during", 10*time.Second, "`time` that the trouble may last")
 	pattern := program.Flags.String("only", "", "play only the scenarios whose names match this `regexp`")
 	if err := program.Parse(args, "only"); err != nil {
 		return err
 	}
 	if s.only, err = regexp.Compile(*pattern); err != nil {
 		return fmt.Errorf("-only: %w", err)
-	}
-	if s.rounds < 1 || s.setup.During <= 0 {
-		return errors.New("-rounds and -during must be positive")
 	}
 	return program.Run(ctx, s)
 }
