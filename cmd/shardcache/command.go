@@ -88,7 +88,7 @@ func (c command) parse(flags *flag.FlagSet, args []string) ([]string, error) {
 		plain, args = append(plain, rest[0]), rest[1:]
 	}
 	if c.args == "" && len(plain) > 0 {
-		return nil, usagef("unexpected argument %q; write a list without spaces, or in quotes", withoutLogin(plain[0]))
+		return nil, usagef("unexpected argument %q; put a flag before it, or if it is part of a list, leave out the spaces", withoutLogin(plain[0]))
 	}
 	return plain, slip
 }

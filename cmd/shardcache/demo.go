@@ -57,8 +57,9 @@ func setupDemo(flags *flag.FlagSet) action {
 	flags.Var(&f.keys, "keys", "`number` of distinct keys in the workload")
 	flags.IntVar(&f.writes, "writes", 0, "`percent` of requests that are a Set; the rest are a Get, and a Set after a miss")
 	flags.IntVar(&f.goroutines, "goroutines", min(runtime.GOMAXPROCS(0), maxDemoGoroutines), "`number` of goroutines that call the cache")
-	flags.DurationVar(&f.duration, "duration", 3*time.Second, "how long the workload runs")
-	flags.DurationVar(&f.ttl, "ttl", 0, "time to live of an entry (default none)")
+	f.duration = 3 * time.Second
+	flags.Var((*duration)(&f.duration), "duration", "the `time` that the workload runs")
+	flags.Var((*duration)(&f.ttl), "ttl", "the `time` that an entry lives (default for ever)")
 
 	return func(ctx context.Context, std streams, _ []string) (err error) {
 		if f.capacities, err = capacities.parse(f.format.Size != ""); err != nil {

@@ -86,6 +86,7 @@ func TestDemoNamesWhatIsWrong(t *testing.T) {
 		"--writes 101":                 "from 0 to 100",
 		"--goroutines 0":               "from 1 to 256",
 		"--duration 0":                 "-duration must be above 0",
+		"--duration 10":                "with a unit",
 		"--duration 2h":                "at most 1h",
 		"--ttl -1s":                    "-ttl must not be negative",
 		"--shards -1":                  "-shards must not be negative",

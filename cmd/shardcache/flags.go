@@ -1,8 +1,10 @@
 package main
 
 import (
+	"errors"
 	"flag"
 	"strings"
+	"time"
 
 	"github.com/shardcache/shardcache/internal/toolkit/keyfile"
 )
@@ -62,5 +64,19 @@ func checkKeyFormat(format keyfile.Format, readsFile bool, needed string) error 
 	if err := format.Check(); err != nil {
 		return usageError{err}
 	}
+	return nil
+}
+
+// A duration is a flag like flag.Duration, whose error says what is wrong with the text.
+type duration time.Duration
+
+func (d *duration) String() string { return time.Duration(*d).String() }
+
+func (d *duration) Set(text string) error {
+	parsed, err := time.ParseDuration(text)
+	if err != nil {
+		return errors.New("want a number with a unit, such as 10s or 500ms")
+	}
+	*d = duration(parsed)
 	return nil
 }

@@ -60,7 +60,7 @@ func setupStatus(flags *flag.FlagSet) action {
 func readTarget(ctx context.Context, options *redisbackend.Options, args []string, list string) (err error) {
 	switch {
 	case list == "" && len(args) == 0:
-		return usagef("give a URL, or @FILE with one; or else -nodes is required: %s", serverListHelp)
+		return usagef("give a URL such as redis://localhost:6379, or @FILE with one, or a list of servers in -nodes")
 	case list != "" && len(args) > 0:
 		return usagef("unexpected argument %q; give a URL or -nodes, not both, and write a list without spaces, or in quotes", withoutLogin(args[0]))
 	case list != "":
