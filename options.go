@@ -49,7 +49,7 @@ type Options[K comparable, V any] struct {
 	Codec store.Codec[V]
 
 	// TTL is how long an entry lives after it is written. Zero means for ever,
-	// which a Remote may refuse.
+	// which a Remote may refuse. With a Remote, less than a millisecond is an error.
 	TTL time.Duration
 	// TTLFunc takes the place of TTL for values that know their own life. Its
 	// result is used as by SetWithTTL.
@@ -173,6 +173,8 @@ func (o *Options[K, V]) validate() error {
 			fmt.Sprintf("Shards is %d; it must be from 1 to %d, or zero for the default", o.Shards, maxShards)},
 
 		rule{o.TTL < 0, fmt.Sprintf("TTL is negative (%v); zero means no expiry", o.TTL)},
+		rule{remote && o.TTL > 0 && o.TTL < time.Millisecond,
+			fmt.Sprintf("TTL is %v, so Remote would keep nothing; give it a unit, as in %d * time.Second", o.TTL, int64(o.TTL))},
 		rule{o.TTL > 0 && o.TTLFunc != nil, "TTL and TTLFunc are both set; let TTLFunc return the default"},
 		rule{o.IdleTTL < 0, fmt.Sprintf("IdleTTL is negative (%v); zero means none", o.IdleTTL)},
 		rule{!(o.TTLJitter >= 0 && o.TTLJitter < 1), fmt.Sprintf("TTLJitter is %v; it must be at least 0 and less than 1", o.TTLJitter)},

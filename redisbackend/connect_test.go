@@ -112,7 +112,7 @@ func TestNewNamesWhatIsWrongWithAServer(t *testing.T) {
 	failures := []failure{
 		{as("nobody"), "WRONGPASS"},
 		{as("keyless"), "on the keys sc1:*"},
-		{at(locked.Addr()), "NOAUTH"},
+		{at(locked.Addr()), `node "` + locked.Addr() + `": it needs a password`},
 		{at("redis://:" + secret + "@" + quoting.Addr()), "rejected the login"},
 		{at(server.URL() + "/99"), "DB index"},
 		{distrustful, "certificate"},

@@ -157,7 +157,7 @@ func (o Options) checked() (Options, error) {
 	case builtin && o.StrategyID != "":
 		return o, errors.New("redisbackend: Options.StrategyID is only for a strategy of your own")
 	case o.URL == "" && len(o.Nodes) == 0:
-		return o, errors.New("redisbackend: Options.URL is empty, and Options.Nodes has 0 nodes; give one of them")
+		return o, errors.New("redisbackend: Options.URL is empty; give one such as redis://localhost:6379, or list servers in Options.Nodes")
 	case len(o.Fleet) > format.MaxNameSize:
 		return o, fmt.Errorf("redisbackend: Options.Fleet is longer than %d bytes", format.MaxNameSize)
 	}

@@ -52,6 +52,7 @@ func TestRemoteOptionsThatWouldBeIgnoredAreErrors(t *testing.T) {
 		"OnRemove":        {Remote: remote, OnRemove: func(string, user, shardcache.Cause) {}},
 		"Strategy":        {Remote: remote, Strategy: strategies.Rendezvous()},
 		"TTL is negative": {Remote: remote, TTL: -1},
+		"TTL is 60ns":     {Remote: remote, TTL: 60},
 		"Remote is a nil": {Remote: (*redisbackend.Backend)(nil)},
 	} {
 		_, err := shardcache.New(options)

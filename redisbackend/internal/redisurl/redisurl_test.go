@@ -62,6 +62,9 @@ func TestParametersOfTheConnectionAreHonoured(t *testing.T) {
 func TestBadURLsAreRefusedWithoutThePassword(t *testing.T) {
 	for rawURL, want := range map[string]string{
 		"":                                             "empty",
+		"redis//:secret@a:6379":                        "malformed",
+		"redis:/a":                                     "malformed",
+		`"redis://:secret@a?db=1"`:                     "quote",
 		"http://a":                                     "scheme",
 		"redis://a?pool_sise=3":                        `unknown parameter "pool_sise"`,
 		"redis://u:1?secret=x@a":                       "unknown parameter",

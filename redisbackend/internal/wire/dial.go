@@ -19,6 +19,9 @@ import (
 
 const dialTimeout = 3 * time.Second
 
+// errNeedsPassword stands in for Redis's own words, which are about the syntax of HELLO.
+var errNeedsPassword = SetupError{errors.New("it needs a password (NOAUTH): write redis://:PASSWORD@host:port, or set Options.Credentials")}
+
 // A Dialer opens connections, and refuses servers of another Kind.
 type Dialer struct {
 	Kind        Kind
@@ -67,6 +70,8 @@ func (d Dialer) Dial(ctx context.Context, e Endpoint, capacity Capacity, hear fu
 		// Servers that are found by IP often share the certificate of the service's host name.
 		case errors.As(err, new(x509.HostnameError)) && e.certified != e.givenHost:
 			e.certified = e.givenHost
+		case login.password == "" && RefusedWith(err, "NOAUTH"):
+			return nil, errNeedsPassword
 		default:
 			return nil, WithoutPassword(err, login.password)
 		}

@@ -64,8 +64,13 @@ type Locator interface {
 	Left(address string) bool
 }
 
-// Wrap adds the node's name and address to an error.
-func (e Endpoint) Wrap(err error) error { return fmt.Errorf("node %q (%s): %w", e.Name, e, err) }
+// Wrap adds the node's name to an error, and its address if that differs.
+func (e Endpoint) Wrap(err error) error {
+	if e.Name == e.String() {
+		return fmt.Errorf("node %q: %w", e.Name, err)
+	}
+	return fmt.Errorf("node %q (%s): %w", e.Name, e, err)
+}
 
 // PeerAddress completes an address that the server at e gave. No host means its own.
 func (e Endpoint) PeerAddress(host, port string) string {
@@ -93,12 +98,16 @@ func (d Dialer) Parse(name, rawURL string) (Endpoint, error) {
 	if text == "" {
 		return Endpoint{}, errors.New("it is empty")
 	}
+	if text[0] == '"' || text[0] == '\'' { // as some readers of .env files leave it
+		return Endpoint{}, errors.New("it starts with a quote: leave the quotes out")
+	}
 	schemeless := !strings.Contains(text, "://") && !strings.HasPrefix(strings.ToLower(text), "unix:/")
 	if schemeless {
 		text = "redis://" + text
 	}
 	u, err := url.Parse(text)
-	if err != nil || u.Opaque != "" || strings.Contains(text, "#") {
+	// A scheme that lacks its colon or a slash would pass for a host, and the rest for a database.
+	if err != nil || u.Opaque != "" || strings.Contains(text, "#") || schemeless && strings.Trim(u.Path, "/0123456789") != "" {
 		return Endpoint{}, errors.New("it is malformed: want host:port or redis://user:password@host:port/db, " +
 			"with a numeric port and with special characters in the password percent-encoded")
 	}
