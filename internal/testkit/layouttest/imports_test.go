@@ -37,6 +37,7 @@ var (
 		inBackend("link", "move", "redisurl", "sentinel"),
 		inBackend("wire"),
 		inBackend("failover", "membership", "merge", "registry", "runloop"),
+		inBackend("routing"),
 	}
 )
 

@@ -3,6 +3,8 @@ package membership
 import (
 	"fmt"
 	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 )
 
 // A client drives a Machine as the Redis backend does.
@@ -150,10 +152,10 @@ func (c *client) routes() *Routes {
 }
 
 // route returns the way to key, and the stamp for its value.
-func (c *client) route(r *Routes, key string) (Route, uint64) {
+func (c *client) route(r *Routes, key string) (routing.Route, uint64) {
 	route := r.Route(c.clock(), key)
-	if c.without == ruleAgreement && route.Verdict == Contested {
-		route.Verdict = Serve
+	if c.without == ruleAgreement && route.Verdict == routing.Contested {
+		route.Verdict = routing.Serve
 	}
 	if c.without == ruleHigher {
 		return route, route.Term
@@ -192,14 +194,14 @@ func (c *client) suffer(count *int) {
 func (c *client) get(key string) {
 	r := c.routes()
 	route, stamp := c.route(r, key)
-	if route.Verdict != Serve {
+	if route.Verdict != routing.Serve {
 		c.suffer(&c.unserved)
 		return
 	}
-	s, replacedAt := c.addresses[c.name(route.Node)], c.latest[key]
+	s, replacedAt := c.addresses[c.name(route.Owner)], c.latest[key]
 	var v value
 	c.call(c, s, false, 250*ms, func() {
-		if c.id(s) == r.Nodes[route.Node].Server {
+		if c.id(s) == r.Nodes[route.Owner].Server {
 			v = s.values[key]
 		}
 	}, func(o outcome) {
@@ -227,11 +229,11 @@ func (c *client) attempt(key string, w *write, deadline time.Duration) {
 	r := c.routes()
 	route, stamp := c.route(r, key)
 	switch {
-	case c.now > deadline || route.Verdict == Unreachable:
+	case c.now > deadline || route.Verdict == routing.Unreachable:
 		c.failed++
 		c.suffer(&c.unserved)
 		return
-	case route.Verdict > Contested:
+	case route.Verdict > routing.Contested:
 		again()
 		return
 	case w.doubtful == route.Stamp && !c.fences:
@@ -239,7 +241,7 @@ func (c *client) attempt(key string, w *write, deadline time.Duration) {
 		c.suffer(&c.unserved)
 		return
 	case w.doubtful == route.Stamp:
-		c.call(c, c.addresses[c.name(route.Node)], false, hungAfter, func() { w.fenced = w.sent }, func(o outcome) {
+		c.call(c, c.addresses[c.name(route.Owner)], false, hungAfter, func() { w.fenced = w.sent }, func(o outcome) {
 			if o == answered {
 				w.doubtful = 0
 			}
@@ -249,11 +251,11 @@ func (c *client) attempt(key string, w *write, deadline time.Duration) {
 	}
 	w.sent++
 	attempt := w.sent
-	name := c.name(route.Node)
+	name := c.name(route.Owner)
 	s, done := c.addresses[name], false
-	removes := w.isDelete || route.Verdict == Contested
+	removes := w.isDelete || route.Verdict == routing.Contested
 	c.call(c, s, false, hungAfter, func() {
-		if done = c.id(s) == r.Nodes[route.Node].Server && attempt > w.fenced; done && removes {
+		if done = c.id(s) == r.Nodes[route.Owner].Server && attempt > w.fenced; done && removes {
 			s.put(key, value{})
 		} else if done {
 			s.put(key, value{stamp: stamp, epoch: r.Epoch, write: w})

@@ -7,6 +7,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 )
 
 // Clients of every release must read each other's records and arrive at the same
@@ -54,7 +56,7 @@ func TestStampsArePinned(t *testing.T) {
 	var stamps []uint64
 	for _, key := range []string{"1", "2", "3", "4", "5", "6"} {
 		route := m.Routes().Route(0, key)
-		require.Equal(t, Serve, route.Verdict)
+		require.Equal(t, routing.Serve, route.Verdict)
 		stamps = append(stamps, route.Stamp)
 	}
 	assert.Equal(t, []uint64{

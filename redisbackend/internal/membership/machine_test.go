@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/strategies"
 )
 
@@ -35,7 +36,7 @@ func eachSeed(t *testing.T, test func(t *testing.T, w *world, a, b *client)) {
 }
 
 // stamps returns the routes of some keys.
-func (c *client) stamps() (routes []Route) {
+func (c *client) stamps() (routes []routing.Route) {
 	for i := range 30 {
 		routes = append(routes, c.routes().Route(c.clock(), strconv.Itoa(i)))
 	}
@@ -43,7 +44,7 @@ func (c *client) stamps() (routes []Route) {
 }
 
 func (c *client) servesAll() bool {
-	return !slices.ContainsFunc(c.stamps(), func(r Route) bool { return r.Verdict != Serve })
+	return !slices.ContainsFunc(c.stamps(), func(r routing.Route) bool { return r.Verdict != routing.Serve })
 }
 
 func TestFalseAlarmsChangeNoStamp(t *testing.T) {
@@ -112,7 +113,7 @@ func TestALostNodeCostsOnlyItsOwnKeysAndOnlyBriefly(t *testing.T) {
 				tc.lose(w)
 				took := w.runUntil(5*time.Second, func() bool {
 					for i, route := range a.stamps() {
-						if before[i].Node != 0 {
+						if before[i].Owner != 0 {
 							require.Equal(t, before[i], route)
 						}
 					}
@@ -188,7 +189,7 @@ func TestNodesCanDieInAnyOrderAndComeBack(t *testing.T) {
 		}
 		require.Less(t, w.runUntil(time.Minute, w.healthy), 2*time.Second, "seed %d", seed)
 		for i, route := range b.stamps() {
-			require.True(t, before[i].Node != last || route == before[i], "seed %d: the last node keeps its keys", seed)
+			require.True(t, before[i].Owner != last || route == before[i], "seed %d: the last node keeps its keys", seed)
 		}
 		w.run(time.Second)
 		w.killInTurn(last)
@@ -285,7 +286,7 @@ func TestRewoundDataGetsANewTerm(t *testing.T) {
 	w.run(time.Second)
 	require.True(t, w.healthy())
 	for i, route := range b.stamps() {
-		assert.Equal(t, route.Node != 0, route == before[i])
+		assert.Equal(t, route.Owner != 0, route == before[i])
 	}
 }
 
@@ -324,7 +325,7 @@ func TestAWriterThatSleptCannotAcknowledgeAtAFormerOwner(t *testing.T) {
 	require.True(t, a.routes().Confirms(a.clock(), "k", route))
 
 	a.pausedUntil = w.now + 4*time.Second
-	b.links[route.Node].cutUntil = time.Hour
+	b.links[route.Owner].cutUntil = time.Hour
 	w.run(3900 * ms)
 	assert.False(t, a.routes().Confirms(a.clock(), "k", route), "on waking")
 	w.run(2 * time.Second)

@@ -3,33 +3,9 @@ package membership
 import (
 	"slices"
 	"time"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 )
-
-// A Verdict says what a client may do with a key.
-type Verdict uint8
-
-const (
-	// Serve allows reads and writes at the owner, under the stamp.
-	Serve Verdict = iota
-	// Contested means that the placements in use disagree. Reads miss. A write
-	// deletes the key at the owner, the only place where others might serve it.
-	Contested
-	// Wait means that reads miss, and that writes wait for later routes.
-	Wait
-	// Renewing is Wait for a lease that should be back in a moment, as after a
-	// pause, so that a read may wait too.
-	Renewing
-	// Unreachable is Wait with no prospect of an end.
-	Unreachable
-)
-
-// A Route is the way to one key.
-type Route struct {
-	Verdict Verdict
-	Node    int    // the owner's index in the placement, or -1
-	Stamp   uint64 // for values, with Serve
-	Term    uint64 // names the owner's term
-}
 
 // A NodeState is a node as one client sees it.
 type NodeState struct {
@@ -47,7 +23,7 @@ type Routes struct {
 	LeaseEnd time.Duration
 	Nodes    []NodeState // in the placement's order
 	// Lapsed is the verdict for a time after LeaseEnd.
-	Lapsed Verdict
+	Lapsed routing.Verdict
 	// Epoch goes into values, beside the stamp.
 	Epoch uint64
 	// Registered says that all clients know of this client's placement.
@@ -105,9 +81,9 @@ func (l *layout) agrees(key string, stamp uint64) bool {
 }
 
 // Route returns the way to key for a call that has begun by now.
-func (r *Routes) Route(now time.Duration, key string) Route {
+func (r *Routes) Route(now time.Duration, key string) routing.Route {
 	owner, stamp, settled := r.table.own.locate(key)
-	route := Route{Verdict: Wait, Node: owner, Stamp: stamp}
+	route := routing.Route{Verdict: routing.Wait, Owner: owner, Stamp: stamp}
 	if owner >= 0 {
 		route.Term = r.Nodes[owner].Term
 	}
@@ -115,12 +91,12 @@ func (r *Routes) Route(now time.Duration, key string) Route {
 	case now >= r.LeaseEnd:
 		route.Verdict = r.Lapsed
 	case owner >= 0 && r.Nodes[owner].Lost:
-		route.Verdict = Unreachable
+		route.Verdict = routing.Unreachable
 	case !settled || r.Nodes[owner].Suspect || !r.table.grounded:
 	case r.table.agreesOn(key, stamp):
-		route.Verdict = Serve
+		route.Verdict = routing.Serve
 	case r.Registered:
-		route.Verdict = Contested
+		route.Verdict = routing.Contested
 	}
 	return route
 }
@@ -153,9 +129,9 @@ func (r *Routes) Accepts(key string, stamp, epoch uint64) bool {
 
 // Confirms reports whether a write that was sent by route, and answered before
 // now, may be acknowledged. A writer may have slept while its key moved.
-func (r *Routes) Confirms(now time.Duration, key string, route Route) bool {
+func (r *Routes) Confirms(now time.Duration, key string, route routing.Route) bool {
 	current := r.Route(now, key)
-	return current.Verdict <= Contested && current.Stamp == route.Stamp
+	return current.Verdict <= routing.Contested && current.Stamp == route.Stamp
 }
 
 // Steady reports whether every key can be read or at least written, but for
@@ -167,7 +143,7 @@ func (r *Routes) Steady(now time.Duration) bool {
 
 // Hopeless reports whether every key is Unreachable.
 func (r *Routes) Hopeless(now time.Duration) bool {
-	return now >= r.LeaseEnd && r.Lapsed == Unreachable
+	return now >= r.LeaseEnd && r.Lapsed == routing.Unreachable
 }
 
 // Rollout reports whether another placement may be in use.
@@ -211,11 +187,11 @@ func (m *Machine) Routes() *Routes {
 	shutOut := allRefuse || m.clash != Clash{}
 	switch {
 	case shutOut || now-max(m.quorumAt, m.awakeSince) >= ejectAfter:
-		r.Lapsed = Unreachable
+		r.Lapsed = routing.Unreachable
 	case now-max(m.leaseEnd, m.awakeSince) >= suspectAfter+2*slowestTrip || m.cutOff(now):
-		r.Lapsed = Wait
+		r.Lapsed = routing.Wait
 	default:
-		r.Lapsed = Renewing
+		r.Lapsed = routing.Renewing
 	}
 	if shutOut {
 		r.LeaseEnd = min(r.LeaseEnd, now)

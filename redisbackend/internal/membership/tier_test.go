@@ -8,6 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 )
 
 // These are the Redis backend's, and the lag that the cache promises.
@@ -66,12 +68,12 @@ func (c *client) holds(k claim, floor uint64) bool {
 func (c *client) takeStep(key string, serve func(s *server, stamp, epoch, floor uint64), then func()) {
 	r := c.routes()
 	route, stamp := c.route(r, key)
-	if route.Verdict != Serve {
+	if route.Verdict != routing.Serve {
 		return
 	}
-	s := c.addresses[c.name(route.Node)]
+	s := c.addresses[c.name(route.Owner)]
 	c.call(c, s, false, 250*ms, func() {
-		if c.id(s) == r.Nodes[route.Node].Server {
+		if c.id(s) == r.Nodes[route.Owner].Server {
 			serve(s, stamp, r.Epoch, r.Floor(key, route.Stamp))
 		}
 	}, func(o outcome) {
@@ -146,11 +148,11 @@ func (c *client) getLocally(key string) {
 	}
 	r := c.routes()
 	route, stamp := c.route(r, key)
-	if route.Verdict != Serve {
+	if route.Verdict != routing.Serve {
 		return
 	}
-	f := c.feedTo(c.addresses[c.name(route.Node)], r)
-	if c.id(f.server) != r.Nodes[route.Node].Server {
+	f := c.feedTo(c.addresses[c.name(route.Owner)], r)
+	if c.id(f.server) != r.Nodes[route.Owner].Server {
 		return
 	}
 	c.align(f, r)

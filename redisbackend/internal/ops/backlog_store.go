@@ -1,7 +1,7 @@
 package ops
 
 import (
-	"github.com/shardcache/shardcache/redisbackend/internal/topology"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
 
@@ -38,7 +38,7 @@ func (l *backlog) advanceAsAsked(o *leftover) (sent, done bool) {
 	t, now := c.Fleet.Snapshot()
 	late, refused := l.isLate(o), wire.IsRefusal(o.cause)
 	if late && refused || !o.plan(t, now) {
-		return false, late || t.Route(now, o.key).Verdict == topology.Unreachable
+		return false, late || t.Route(now, o.key).Verdict == routing.Unreachable
 	}
 	o.sendDelete()
 	return !refused, false

@@ -6,6 +6,7 @@ import (
 
 	"github.com/shardcache/shardcache/redisbackend/internal/format"
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/store"
 )
@@ -25,7 +26,7 @@ type pendingStep struct {
 func (ns *namespace) Claim(ctx context.Context, token store.Token, keys []string, found []store.Found) error {
 	return ns.takeSteps(ctx, link.Claim, token, len(keys),
 		func(i int) string { return keys[i] },
-		func(i int, s *link.Step, _ topology.Route) { s.Seen = found[i].Seen },
+		func(i int, s *link.Step, _ routing.Route) { s.Seen = found[i].Seen },
 		func(i int, outcome link.Outcome) {
 			if outcome == link.Done {
 				found[i].Loading = token
@@ -50,7 +51,7 @@ func (ns *namespace) Fill(ctx context.Context, token store.Token, fills []store.
 	c := ns.client
 	return ns.takeSteps(ctx, link.Fill, token, len(fills),
 		func(i int) string { return fills[i].Key },
-		func(i int, s *link.Step, route topology.Route) {
+		func(i int, s *link.Step, route routing.Route) {
 			f := &fills[i]
 			if millis := c.Format.Life(f.TTL); millis != 0 {
 				s.Value, s.Millis = c.Format.Encode(ns.cache, format.Entry{Value: f.Value, NotFound: f.NotFound, Millis: millis, Stamp: route.Stamp, Epoch: s.Epoch})
@@ -66,7 +67,7 @@ func (ns *namespace) Fill(ctx context.Context, token store.Token, fills []store.
 // takeSteps applies a verb to n keys, with one attempt each. Complete, unless it
 // is nil, adds to a step what only its verb has; report hears every outcome.
 func (ns *namespace) takeSteps(ctx context.Context, verb link.Verb, token store.Token, n int,
-	key func(i int) string, complete func(i int, s *link.Step, route topology.Route), report func(i int, outcome link.Outcome),
+	key func(i int) string, complete func(i int, s *link.Step, route routing.Route), report func(i int, outcome link.Outcome),
 ) error {
 	c := ns.client
 	scratch := borrowScratch()
@@ -79,7 +80,7 @@ func (ns *namespace) takeSteps(ctx context.Context, verb link.Verb, token store.
 				p, k := &steps[i], ns.key(key(start+i))
 				route := c.readRoute(t, now, k)
 				if p.owner = route.Owner; p.owner < 0 {
-					renewing = renewing || route.Verdict == topology.Renewing
+					renewing = renewing || route.Verdict == routing.Renewing
 					continue
 				}
 				p.Step = link.Step{

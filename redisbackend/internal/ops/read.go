@@ -8,6 +8,7 @@ import (
 
 	"github.com/shardcache/shardcache/redisbackend/internal/format"
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
@@ -176,9 +177,9 @@ func (c *Client) planReads(ctx context.Context, plan func(*topology.Table, time.
 }
 
 // readRoute returns the way to a key that may be read. Otherwise its owner is negative.
-func (c *Client) readRoute(t *topology.Table, now time.Duration, k wire.Key) topology.Route {
+func (c *Client) readRoute(t *topology.Table, now time.Duration, k wire.Key) routing.Route {
 	route := t.Route(now, k)
-	if route.Verdict != topology.Serve || c.backlog.hides(k) {
+	if route.Verdict != routing.Serve || c.backlog.hides(k) {
 		route.Owner = -1
 	}
 	return route
@@ -187,7 +188,7 @@ func (c *Client) readRoute(t *topology.Table, now time.Duration, k wire.Key) top
 func (ns *namespace) plan(t *topology.Table, now time.Duration, q *query, key string, r *read) (renewing bool) {
 	route := ns.client.readRoute(t, now, ns.key(key))
 	if *r = (read{owner: route.Owner, stamp: route.Stamp}); r.owner < 0 {
-		return route.Verdict == topology.Renewing
+		return route.Verdict == routing.Renewing
 	}
 	if !q.guardedAt.IsZero() {
 		if f := ns.client.Tracker.FeedOf(&t.Owners[r.owner]); f != nil {
@@ -284,7 +285,7 @@ func (ns *namespace) reread(ctx context.Context, keys []string, open []int, valu
 			}
 			k := ns.key(keys[at])
 			route := t.Route(now, k)
-			if !late && route.Verdict != topology.Unreachable && !wire.IsFinal(causes[i]) {
+			if !late && route.Verdict != routing.Unreachable && !wire.IsFinal(causes[i]) {
 				left = append(left, at)
 				continue
 			}

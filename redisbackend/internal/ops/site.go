@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 	"github.com/shardcache/shardcache/store"
@@ -20,13 +21,13 @@ import (
 type site struct {
 	table  *topology.Table
 	link   *link.Link
-	routes []topology.Route
+	routes []routing.Route
 }
 
 // siteOf does no I/O. It takes at least one key.
 func (c *Client) siteOf(keys []wire.Key) (site, error) {
 	t, now := c.Fleet.Snapshot()
-	at := site{table: t, routes: make([]topology.Route, len(keys))}
+	at := site{table: t, routes: make([]routing.Route, len(keys))}
 	for i, k := range keys {
 		if at.routes[i] = t.Route(now, k); c.Kind == wire.Proxy {
 			at.routes[i] = at.routes[0] // any proxy will do
@@ -37,13 +38,13 @@ func (c *Client) siteOf(keys []wire.Key) (site, error) {
 	}
 	for i, k := range keys {
 		switch verdict := at.routes[i].Verdict; {
-		case verdict == topology.Unreachable:
+		case verdict == routing.Unreachable:
 			return at, t.Explain(now, k, nil, nil)
-		case verdict == topology.Contested && c.kindAt(t, at.routes[i].Owner) == wire.Cluster:
+		case verdict == routing.Contested && c.kindAt(t, at.routes[i].Owner) == wire.Cluster:
 			return at, wire.Retryable{Err: wire.Unavailable(fmt.Sprintf("slot %d is on its way to another server", k.Slot()))}
-		case verdict == topology.Contested:
+		case verdict == routing.Contested:
 			return at, wire.Retryable{Err: wire.Unavailable("clients with different node lists disagree on the key's node")}
-		case verdict != topology.Serve || c.backlog.hides(k):
+		case verdict != routing.Serve || c.backlog.hides(k):
 			return at, outOfReach(t, now, k)
 		}
 	}

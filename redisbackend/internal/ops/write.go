@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardcache/shardcache/redisbackend/internal/format"
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
@@ -28,7 +29,7 @@ type write struct {
 	repeated   bool // a value that got no answer has been sent again under the same stamp
 
 	// The latest attempt.
-	route      topology.Route
+	route      routing.Route
 	node       *link.Node
 	link       *link.Link
 	ticket     link.WriteTicket // while it is under way
@@ -153,7 +154,7 @@ func (ns *namespace) writeAll(ctx context.Context, start int64, writes []write) 
 		for i := range writes {
 			if w := &writes[i]; !w.confirm(t, now) {
 				left++
-				if w.fate == rejected || t.Route(now, w.key).Verdict == topology.Unreachable {
+				if w.fate == rejected || t.Route(now, w.key).Verdict == routing.Unreachable {
 					hopeless++
 				}
 			}
@@ -211,7 +212,7 @@ func (w *write) plan(t *topology.Table, now time.Duration) bool {
 		return false
 	}
 	route := t.Route(now, w.key)
-	if route.Verdict > topology.Contested {
+	if route.Verdict > routing.Contested {
 		return false
 	}
 	l := t.Link(route.Owner)
@@ -224,7 +225,7 @@ func (w *write) plan(t *topology.Table, now time.Duration) bool {
 	}
 	w.route, w.node, w.link, w.fate = route, l.Node, l, undone
 	w.barrier = barrier{Barrier: t.Owners[route.Owner].Barrier}
-	w.sendsValue = w.millis != 0 && route.Verdict == topology.Serve
+	w.sendsValue = w.millis != 0 && route.Verdict == routing.Serve
 	return true
 }
 
@@ -263,7 +264,7 @@ func (c *Client) collect(ctx context.Context, w *write) (again bool) {
 	switch {
 	case err != nil: // it was never sent
 	// A slot that is on the move is cached nowhere, and its old server does not have the key.
-	case failure == nil, w.route.Verdict == topology.Contested && wire.RefusedWith(failure, "ASK"):
+	case failure == nil, w.route.Verdict == routing.Contested && wire.RefusedWith(failure, "ASK"):
 		w.fate, w.barrier.answeredAt = applied, w.link.WrittenAt()
 	case !wire.IsRefusal(failure):
 		if w.unanswered = true; w.sendsValue && c.Semantics == Cache {

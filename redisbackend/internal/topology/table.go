@@ -7,34 +7,9 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
-
-// A Verdict says what a client may do with a key.
-type Verdict uint8
-
-const (
-	// Serve allows reads and writes at the owner, under the stamp.
-	Serve Verdict = iota
-	// Contested means that clients disagree on the owner. Reads miss. A write
-	// deletes the key at this client's owner.
-	Contested
-	// Wait means that the key is out of reach for now, and that writes wait.
-	Wait
-	// Renewing is Wait for a lease that should be back in a moment, so that a read
-	// may wait too.
-	Renewing
-	// Unreachable is Wait with no prospect of an end.
-	Unreachable
-)
-
-// A Route is the way to one key.
-type Route struct {
-	Verdict Verdict
-	Owner   int    // an index of Table.Owners, or -1
-	Stamp   uint64 // changes whenever the key may have been written elsewhere
-	Term    uint64 // the owner's
-}
 
 // An Owner is a place for keys, as this client sees it.
 type Owner struct {
@@ -100,9 +75,9 @@ type Table struct {
 	Owners []Owner
 	Nodes  []*link.Node // all servers, with those that own no keys at present
 
-	LeaseEnd time.Duration // until when the table may be used
-	Lapsed   Verdict       // for every key after that
-	Epoch    uint64        // goes into values, beside the stamp
+	LeaseEnd time.Duration   // until when the table may be used
+	Lapsed   routing.Verdict // for every key after that
+	Epoch    uint64          // goes into values, beside the stamp
 
 	// Barred, unless it is nil, is why this client must stay out of the fleet.
 	Barred error
@@ -114,10 +89,10 @@ type Table struct {
 // A Router is the part of a table that differs between topologies.
 type Router interface {
 	// Route returns the way to a key for a call that has begun by now.
-	Route(now time.Duration, k wire.Key) Route
+	Route(now time.Duration, k wire.Key) routing.Route
 	// Confirms reports whether a write that was sent by a route, and applied before
 	// now, may be acknowledged.
-	Confirms(now time.Duration, k wire.Key, sent Route) bool
+	Confirms(now time.Duration, k wire.Key, sent routing.Route) bool
 	// Steady reports whether every key can be written, but for those of suspects.
 	Steady(now time.Duration) bool
 	// Unowned returns the error for a key that has no owner in t.
@@ -146,14 +121,18 @@ func (t *Table) Link(owner int) *link.Link {
 
 // Leased reports whether the lease that covers a key holds.
 func (t *Table) Leased(now time.Duration, k wire.Key) bool {
-	return now < t.LeaseEnd && (t.LeaseEnd != LeasePerOwner || t.Route(now, k).Verdict == Serve)
+	return now < t.LeaseEnd && (t.LeaseEnd != LeasePerOwner || t.Route(now, k).Verdict == routing.Serve)
 }
 
 // Fenced reports whether the lease has ended, and is not about to be renewed.
-func (t *Table) Fenced(now time.Duration) bool { return now >= t.LeaseEnd && t.Lapsed != Renewing }
+func (t *Table) Fenced(now time.Duration) bool {
+	return now >= t.LeaseEnd && t.Lapsed != routing.Renewing
+}
 
 // Hopeless reports whether every key is Unreachable.
-func (t *Table) Hopeless(now time.Duration) bool { return now >= t.LeaseEnd && t.Lapsed == Unreachable }
+func (t *Table) Hopeless(now time.Duration) bool {
+	return now >= t.LeaseEnd && t.Lapsed == routing.Unreachable
+}
 
 // Troubled reports whether some keys are out of reach, and not merely slow.
 func (t *Table) Troubled(now time.Duration) bool {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redis/rueidis"
 
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology/slotmap"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
@@ -24,13 +25,13 @@ type router struct {
 	generation uint64 // grows when a key may have changed its server
 }
 
-func (r *router) Route(_ time.Duration, k wire.Key) topology.Route {
-	route := topology.Route{Verdict: topology.Wait, Owner: r.ownerOf(k)}
+func (r *router) Route(_ time.Duration, k wire.Key) routing.Route {
+	route := routing.Route{Verdict: routing.Wait, Owner: r.ownerOf(k)}
 	switch {
 	case route.Owner < 0 || r.owners[route.Owner].Lost:
-		route.Verdict = topology.Unreachable
+		route.Verdict = routing.Unreachable
 	case !r.owners[route.Owner].Suspect:
-		route.Verdict, route.Stamp = topology.Serve, r.owners[route.Owner].Server
+		route.Verdict, route.Stamp = routing.Serve, r.owners[route.Owner].Server
 	}
 	return route
 }
@@ -52,7 +53,7 @@ func (r *router) ownerOf(k wire.Key) int {
 }
 
 // Confirms is always true, as a server applies a write only if it is the key's primary.
-func (r *router) Confirms(time.Duration, wire.Key, topology.Route) bool { return true }
+func (r *router) Confirms(time.Duration, wire.Key, routing.Route) bool { return true }
 
 func (r *router) Steady(time.Duration) bool           { return true }
 func (r *router) Floor(string, uint64) uint64         { return 0 }

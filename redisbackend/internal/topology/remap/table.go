@@ -6,20 +6,16 @@ import (
 
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
 	"github.com/shardcache/shardcache/redisbackend/internal/membership"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
-
-var verdicts = [...]topology.Verdict{
-	membership.Serve: topology.Serve, membership.Contested: topology.Contested, membership.Wait: topology.Wait,
-	membership.Renewing: topology.Renewing, membership.Unreachable: topology.Unreachable,
-}
 
 // newTable takes the nodes in the order of the placement.
 func newTable(routes *membership.Routes, nodes []*link.Node, u *builder) *topology.Table {
 	t := &topology.Table{
 		Router: &router{routes, u}, Owners: make([]topology.Owner, len(nodes)),
-		LeaseEnd: routes.LeaseEnd, Lapsed: verdicts[routes.Lapsed], Epoch: routes.Epoch, Rollout: routes.Rollout(),
+		LeaseEnd: routes.LeaseEnd, Lapsed: routes.Lapsed, Epoch: routes.Epoch, Rollout: routes.Rollout(),
 	}
 	if c := routes.Clash; c != (membership.Clash{}) {
 		t.Barred = fmt.Errorf("node %q is the server that running clients of this fleet call %q, and most keys would be "+
@@ -44,13 +40,12 @@ type router struct {
 
 func routesOf(r topology.Router) *membership.Routes { return r.(*router).Routes }
 
-func (r *router) Route(now time.Duration, k wire.Key) topology.Route {
-	route := r.Routes.Route(now, k.Text)
-	return topology.Route{Verdict: verdicts[route.Verdict], Owner: route.Node, Stamp: route.Stamp, Term: route.Term}
+func (r *router) Route(now time.Duration, k wire.Key) routing.Route {
+	return r.Routes.Route(now, k.Text)
 }
 
-func (r *router) Confirms(now time.Duration, k wire.Key, sent topology.Route) bool {
-	return r.Routes.Confirms(now, k.Text, membership.Route{Node: sent.Owner, Stamp: sent.Stamp, Term: sent.Term})
+func (r *router) Confirms(now time.Duration, k wire.Key, sent routing.Route) bool {
+	return r.Routes.Confirms(now, k.Text, sent)
 }
 
 func (r *router) Unowned(t *topology.Table, _ wire.Key) error { return t.NoQuorum() }

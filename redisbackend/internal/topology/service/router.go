@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/failover"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
@@ -21,7 +22,7 @@ type owner struct {
 	shard *shard
 	lease *lease // nil if there is none for the server in use
 	// lapsed is the verdict outside the lease.
-	lapsed topology.Verdict
+	lapsed routing.Verdict
 	// steady says that it has its lease, or that none is about to come.
 	steady bool
 }
@@ -37,8 +38,8 @@ type lease struct {
 
 func (l *lease) holds(now time.Duration) bool { return l != nil && now < time.Duration(l.end.Load()) }
 
-func (r *router) Route(now time.Duration, k wire.Key) topology.Route {
-	route, slot := topology.Route{}, 0
+func (r *router) Route(now time.Duration, k wire.Key) routing.Route {
+	route, slot := routing.Route{}, 0
 	if r.clustered {
 		if route, slot = r.Router.Route(now, k), k.Slot(); route.Owner < 0 {
 			return route
@@ -52,9 +53,9 @@ func (r *router) Route(now time.Duration, k wire.Key) topology.Route {
 	case !o.lease.holds(now):
 		route.Verdict = o.lapsed
 	case route.Stamp == 0: // the slot is on the move
-		route.Verdict = topology.Contested
+		route.Verdict = routing.Contested
 	default:
-		route.Verdict = topology.Serve
+		route.Verdict = routing.Serve
 	}
 	return route
 }

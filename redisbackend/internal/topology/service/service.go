@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/sentinel"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology/pinned"
@@ -152,11 +153,11 @@ func (t *Topology) Table(now time.Duration) (_ *topology.Table, changed bool) {
 		}
 	} else {
 		for i := range next.owners {
-			next.owners[i].lapsed = topology.Wait
+			next.owners[i].lapsed = routing.Wait
 		}
 	}
 	if len(table.Owners) > 0 && !slices.ContainsFunc(table.Owners, func(o topology.Owner) bool { return !o.Lost }) {
-		table.LeaseEnd, table.Lapsed = 0, topology.Unreachable
+		table.LeaseEnd, table.Lapsed = 0, routing.Unreachable
 	}
 	changed = changed || t.last == nil || !slices.Equal(t.last.owners, next.owners)
 	t.last = next

@@ -13,6 +13,7 @@ import (
 
 	"github.com/shardcache/shardcache/redisbackend/internal/failover"
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
+	"github.com/shardcache/shardcache/redisbackend/internal/routing"
 	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
@@ -189,7 +190,7 @@ func (s *shard) step(now time.Duration) {
 func (s *shard) judge(now time.Duration, line *topology.Owner) owner {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	o, ticks := owner{shard: s, lapsed: topology.Wait}, s.loop.Ticks()
+	o, ticks := owner{shard: s, lapsed: routing.Wait}, s.loop.Ticks()
 	if l := s.lease; l != nil && l.server == line.Server && !line.Suspect {
 		o.lease, line.Term, line.Barrier = l, l.term.number, l.term
 	}
@@ -206,11 +207,11 @@ func (s *shard) judge(now time.Duration, line *topology.Owner) owner {
 	line.Lost = line.Lost && s.health.Replicas == 0 || s.loop.TicksSince(s.servedTick) >= s.loop.WriteTicks()
 	switch {
 	case line.Lost:
-		o.lapsed = topology.Unreachable
+		o.lapsed = routing.Unreachable
 	case o.lease != nil && s.fault == nil && s.loop.TicksSince(s.leasedTick) < runloop.ReadTicks:
-		o.lapsed = topology.Renewing
+		o.lapsed = routing.Renewing
 	}
-	if !leased && o.lapsed != topology.Renewing {
+	if !leased && o.lapsed != routing.Renewing {
 		joining := !line.Suspect && (settling || s.fault == nil && o.lease == nil)
 		line.Fault, line.Settled, line.Suspect = cmp.Or(line.Fault, s.fault), !joining, !joining
 	}
