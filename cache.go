@@ -1,14 +1,16 @@
-// Package shardcache is a bounded, concurrent cache for any comparable key and
-// any value.
+// Package shardcache is a typed cache that lives in the process, in Redis, or in both.
 //
-// [Local] is a map that evicts and expires, for code that never leaves the
-// process. [Cache] is a service's cache layer: calls that take a context and
-// return an error, and read-through loading with [Cache.GetOrLoad]. Its entries are
-// in the same engine, in a fleet of Redis servers (see [Options.Remote] and
-// package redisbackend), or in both. Both types are made from [Options].
+//	users, err := shardcache.New(shardcache.Options[int64, User]{MaxBytes: 256 << 20, TTL: time.Hour})
+//	...
+//	user, err := users.GetOrLoad(ctx, 42, loadUser)
 //
-// A read never yields a value older than the last write that returned, nor one
-// that has expired. A cache holds exactly as much as its bound says.
+// [Local] is a map that evicts and expires, with no contexts and no errors. [Cache] adds
+// those, batches, and loading with [Cache.GetOrLoad]. With [Options.Remote], it keeps its
+// entries in Redis through package redisbackend. Both types are made from [Options].
+// [Tags] ends all the entries that depend on one thing.
+//
+// A read never yields a value older than the last write that returned nil. Another
+// process's local tier may lag, by under a second. docs/guarantees.md has the conditions.
 package shardcache
 
 import (
@@ -53,9 +55,9 @@ var errSnapshotOfRemote = errors.New("shardcache: a cache with Options.Remote or
 // A context bounds waiting. Data in the process needs none, so it is served
 // whatever the state of the context.
 //
-// A remote write that returns an error may still take effect. Under cache semantics it
-// otherwise removes the old value as soon as it can. Under store semantics (Redis in
-// Fixed, Cluster or Proxy mode) the old value stays until a write succeeds.
+// A remote write that returns an error may still take effect. If it does not, the cache
+// modes of Redis (a URL, or Remap) remove the old value as soon as they can. In the store
+// modes (Fixed, Cluster and Proxy) the old value stays until a write succeeds.
 type Cache[K comparable, V any] struct {
 	// Without a bound, local holds no entries, only the reservations of loads.
 	local   Local[K, V]
@@ -66,7 +68,8 @@ type Cache[K comparable, V any] struct {
 	updating keylock.Set
 }
 
-// New returns a cache, or an error that names the option at fault. It does no I/O.
+// New returns a cache, or an error that names the option at fault. It does no I/O,
+// except in the store modes of Redis, where it records the cache on the servers.
 func New[K comparable, V any](options Options[K, V]) (*Cache[K, V], error) {
 	if err := options.validate(); err != nil {
 		return nil, err
@@ -95,7 +98,7 @@ func New[K comparable, V any](options Options[K, V]) (*Cache[K, V], error) {
 }
 
 // Get returns the value for key. A key that is absent or expired is a miss, not an error.
-// Under cache semantics, so is a remote value that does not decode or is out of reach.
+// In the cache modes, so is a remote value that does not decode or is out of reach.
 func (c *Cache[K, V]) Get(ctx context.Context, key K) (value V, found bool, err error) {
 	if c.bounded {
 		if meta, _, found := c.local.entries.Lookup(key, &value); found {
@@ -154,7 +157,7 @@ func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, loader func(context.
 
 // Set stores value under key, with the TTL from [Options]. If the value cannot be
 // stored, the error says why. The key's old value is removed all the same, except
-// under store semantics.
+// in the store modes.
 func (c *Cache[K, V]) Set(ctx context.Context, key K, value V) error {
 	ttl := c.local.entries.TTLOf(key, &value)
 	if c.remote != nil {

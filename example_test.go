@@ -47,6 +47,33 @@ func ExampleNewLocal_byWeight() {
 	// 700
 }
 
+func ExampleTags() {
+	tags, err := shardcache.NewTags(shardcache.TagOptions{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	pages, err := shardcache.NewLocal(shardcache.Options[string, []string]{
+		MaxBytes: 64 << 20,
+		Tags:     tags,
+		TagFunc:  func(_ string, products []string, _ bool) []string { return products },
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer pages.Close()
+
+	pages.Set("/home", []string{"product:7", "product:8"})
+	pages.Set("/sale", []string{"product:8"})
+	if err := tags.Invalidate(context.Background(), "product:7"); err != nil {
+		log.Print(err)
+	}
+	fmt.Println(pages.Get("/home"))
+	fmt.Println(pages.Get("/sale"))
+	// Output:
+	// [] false
+	// [product:8] true
+}
+
 func ExampleLocal_Compute() {
 	visits, err := shardcache.NewLocal(shardcache.Options[string, int]{MaxEntries: 1000})
 	if err != nil {

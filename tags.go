@@ -18,8 +18,8 @@ const (
 
 // TagOptions configures [Tags]. The zero value keeps them in the process.
 type TagOptions struct {
-	// Remote keeps the tags in a store, so that Invalidate reaches every process. It must
-	// have cache semantics: Redis in Remap mode, or behind a URL.
+	// Remote keeps the tags in a store, so that Invalidate reaches every process. Redis
+	// must be in a cache mode: behind a URL, or in Remap mode.
 	Remote store.Store
 	// Name keeps these tags apart from others in Remote, which requires it. Tags of
 	// one name are the same tags, also across processes.

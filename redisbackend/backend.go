@@ -18,10 +18,9 @@ import (
 	"github.com/shardcache/shardcache/strategies"
 )
 
-// ErrUnavailable reports a call that the key's node could not serve in time. Under
-// Remap and with a URL only a write gives it. A failed write may yet take effect.
-// If it does not, these two remove the key's old value as soon as it can,
-// and the other modes leave that as it is.
+// ErrUnavailable reports a call that the key's node could not serve in time. In the
+// cache modes a read misses instead. A failed write may yet take effect. If it does not,
+// the cache modes remove the key's old value as soon as they can. The store modes leave it.
 var ErrUnavailable = wire.ErrUnavailable
 
 // closeWait bounds the time that Close gives to the backlog.
@@ -39,7 +38,7 @@ type Backend struct {
 
 var _ store.Store = (*Backend)(nil)
 
-// New connects to a fleet. A node that is down does not stop it; one that
+// New connects to Redis. A node that is down does not stop it; one that
 // rejects the credentials, the certificate or a command does. Under Remap, so
 // does one that running clients know by another name. The context bounds only this call.
 //
@@ -118,8 +117,8 @@ func (b *Backend) SetNodes(ctx context.Context, nodes []Node) error {
 }
 
 // Close ends all calls and connections. First it gives up to a second to the deletes
-// that calls have left behind: those whose callers did not wait, and under Remap
-// those that stand in for failed writes. It can be repeated, and always returns nil.
+// that calls have left behind: those whose callers did not wait, and in the cache
+// modes those that stand in for failed writes. It can be repeated, and always returns nil.
 func (b *Backend) Close() error {
 	b.closing.Do(func() {
 		b.fleet.Close()

@@ -63,12 +63,12 @@ func (c *Conn) Do(ctx context.Context, command string, args ...string) (any, err
 
 // KeyName returns the name in Redis of a key of the cache with the given
 // Options.Name. A string or an integer key is its own text; for others, pass what
-// the cache's key codec makes of them. Under Remap the value there has a header.
+// the cache's key codec makes of them. In the cache modes the value has a header.
 func (b *Backend) KeyName(cache, key string) string { return b.client.Format.Prefix(cache) + key }
 
 // WithNode lends fn a connection to the node that owns keys, which are names in
-// Redis. Unless they have one node, the error wraps [store.ErrKeysApart]. Under Remap,
-// what fn stores has none of the cache's guarantees: it stays behind in a failover.
+// Redis. Unless they have one node, the error wraps [store.ErrKeysApart]. What fn
+// stores has none of a cache's guarantees in a failover.
 func (b *Backend) WithNode(ctx context.Context, keys []string, fn func(*Conn) error) error {
 	if len(keys) == 0 {
 		return errors.New("redisbackend: WithNode needs a key")

@@ -16,6 +16,6 @@
 // Delete is sent even if its caller has left.
 //
 // Concurrent calls to a node are merged into one request. Each node takes two
-// connections: one for data, and one for probes. While a cache has a local
-// tier, a third brings the notices of client tracking.
+// connections: one for data, and one for health checks. A URL adds one that waits for
+// the replicas, and a local tier one for client tracking.
 package redisbackend

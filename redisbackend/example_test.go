@@ -10,8 +10,32 @@ import (
 	"github.com/shardcache/shardcache/redisbackend"
 )
 
-// This example needs three servers, so it is compiled but not run.
+// This example needs a server, so it is compiled but not run.
 func Example() {
+	ctx := context.Background()
+	backend, err := redisbackend.New(ctx, redisbackend.Options{URL: "redis://127.0.0.1:6379"})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer backend.Close()
+
+	names, err := shardcache.New(shardcache.Options[int64, string]{
+		Remote: backend, Name: "names", TTL: time.Hour,
+		MaxBytes: 64 << 20, // a local tier
+	})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer names.Close()
+
+	if err := names.Set(ctx, 42, "forty-two"); err != nil {
+		log.Print(err)
+	}
+	fmt.Println(names.Get(ctx, 42))
+}
+
+// Keys are spread over plain servers, and a lost server's keys move to the others.
+func ExampleNew_severalServers() {
 	ctx := context.Background()
 	backend, err := redisbackend.New(ctx, redisbackend.Options{
 		Nodes: []redisbackend.Node{
@@ -25,16 +49,6 @@ func Example() {
 	}
 	defer backend.Close()
 
-	names, err := shardcache.New(shardcache.Options[int64, string]{Remote: backend, Name: "names", TTL: time.Hour})
-	if err != nil {
-		log.Fatal(err)
-	}
-	defer names.Close()
-
-	if err := names.Set(ctx, 42, "forty-two"); err != nil {
-		log.Print(err)
-	}
-	fmt.Println(names.Get(ctx, 42))
 	for _, node := range backend.Status().Nodes {
 		fmt.Println(node.Name, node.State)
 	}

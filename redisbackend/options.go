@@ -60,8 +60,8 @@ type Options struct {
 	StrategyID string
 
 	// Mode says how keys are spread, and what becomes of a lost node's keys. The
-	// default is Remap. StrategyID, Fleet and Quorum are for Remap alone, and
-	// Strategy for Remap and Fixed.
+	// default is Remap. Leave it out with URL. StrategyID and Quorum are for Remap
+	// alone, Fleet for Remap and URL, and Strategy for Remap and Fixed.
 	Mode Mode
 
 	// Fleet keeps unrelated services apart on shared servers. Clients share data

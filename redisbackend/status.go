@@ -12,7 +12,7 @@ type State uint8
 
 // The states of a node.
 const (
-	Down    State = iota // its keys have moved to other nodes, or outside Remap give errors
+	Down    State = iota // its keys have moved to other nodes, or without Remap are out of reach
 	Joining              // it is about to take its keys; they miss, and their writes wait
 	Up                   // it serves its keys
 	Suspect              // it still has its keys, but this client gets no answer from it
@@ -56,7 +56,7 @@ type NodeStatus struct {
 	// Err is why the latest probe failed, if it did.
 	Err error
 	// RefusedWrites counts the values that the server had no memory for. Each such
-	// Set removed the key and returned nil, or outside Remap failed.
+	// Set removed the key and returned nil, or in a store mode failed.
 	RefusedWrites uint64
 	// Requests counts the round trips that carried data, each for any number of
 	// calls, and RequestTime is their total duration. FailedRequests counts those

@@ -1,4 +1,4 @@
-// Package store is the seam between a shardcache.Cache and the place outside
+// Package store is the interface between a shardcache.Cache and the place outside
 // the process that holds its entries.
 //
 // A [Store] moves bytes and knows nothing of Go types. The codecs in this
@@ -34,8 +34,8 @@ const NoExpiry time.Duration = math.MaxInt64
 // closes it; a cache never does.
 type Store interface {
 	// Open returns the part of the store that belongs to one cache, or an
-	// error that says why the store cannot serve such a cache. It does no I/O,
-	// and the result holds nothing that needs releasing.
+	// error that says why the store cannot serve such a cache. Any I/O that it
+	// does is brief. The result holds nothing that needs releasing.
 	Open(spec Spec) (Namespace, error)
 }
 

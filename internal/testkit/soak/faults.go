@@ -39,7 +39,7 @@ var harmlessFaults = []*faultKind{
 	{"kill -9 of a client", theMortalClient, killClient},
 }
 
-// dataLosses are for cache semantics alone.
+// dataLosses are for the cache modes alone.
 var dataLosses = []*faultKind{
 	oldFile,
 	{"FLUSHALL", someServers, flushServer},
