@@ -2,12 +2,14 @@ package redisbackend_test
 
 import (
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/redistest/gateway"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 
@@ -120,4 +122,28 @@ func TestRemapKeepsKeysOnAServerThatWasPromotedBeforeItHadAHistory(t *testing.T)
 func replicationID(server *redistest.Server) string {
 	_, rest, _ := strings.Cut(server.Do("INFO", "replication").(string), "master_replid:")
 	return rest[:40]
+}
+
+func TestAnIdleClientFollowsTheReplicationIDWithoutFetchingAllOfInfo(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, promptSync, "repl-backlog-ttl 1")
+	var infos atomic.Int32
+	front := redistest.StartGateway(t, server.Addr(), func(c *gateway.Call) {
+		if c.Is("INFO replication") {
+			infos.Add(1)
+		}
+	})
+	connect(t, oneAddress(redisbackend.Remap, front.Addr()))
+	awaitProbes(t, server, 15)
+	assert.Zero(t, infos.Load())
+
+	for _, change := range []func(){
+		func() { laggingCopy(t, server) },
+		func() { server.Do("SCRIPT", "FLUSH"); awaitReplication(t, server, "repl_backlog_active:0") },
+	} {
+		change()
+		eventually(t, "the history is up to date", func() bool {
+			return server.Do("GET", "sc1:default:history") == "1 "+replicationID(server)
+		})
+	}
 }

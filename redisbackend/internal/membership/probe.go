@@ -109,6 +109,13 @@ func (m *Machine) Behind(now time.Duration, node string) bool {
 		(m.lacksTerms(p) || m.lacksMarks(now, p, 0) || p.awaited() || waiting && now-p.sentAt >= Heartbeat/3)
 }
 
+// Serving reports whether a node is up under a term that has settled, and that is
+// later than any rewind which its answers have told of.
+func (m *Machine) Serving(node string) bool {
+	p := m.byName[node]
+	return p.entry.term.up() && p.entry.settled() && !p.rewound
+}
+
 // Answered ends a probe. The machine acts on it at the next Step.
 func (m *Machine) Answered(now time.Duration, node string, a Answer) {
 	p := m.byName[node]

@@ -3,20 +3,18 @@ package remap
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/redis/rueidis"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
 	"github.com/shardcache/shardcache/redisbackend/internal/membership"
-	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
 
 const (
-	// writableEvery is the number of plain probes per check that a node takes writes.
-	writableEvery = 10
+	// roleEvery is the number of plain probes per check of a node's role.
+	roleEvery = 10
 	// unwatchedAfter is a time between probes in which a server may have changed its role twice.
 	unwatchedAfter = 2 * membership.Heartbeat
 	// probeTimeout lets a probe sit out a stall that costs no key. On a long link, a new
@@ -29,6 +27,7 @@ type prober struct {
 	count   int
 	sentAt  time.Duration // of the latest
 	slow    bool          // the latest was, so the next brings its checks along
+	serving bool          // the node was, when the latest began
 	history history
 }
 
@@ -41,6 +40,7 @@ func (t *Topology) Probe(ctx context.Context, n *link.Node, doubted bool) (recor
 		if ctx.Err() == nil { // under the lock, or the node may have been removed
 			p = cmp.Or(t.probes[n], p)
 			t.probes[n], request = p, t.machine.Ask(now, n.Name)
+			p.serving = t.machine.Serving(n.Name) // a large fleet's table can be older than its last probe
 		}
 	})
 	answer, err := t.exchange(ctx, n, p, request, doubted)
@@ -70,21 +70,16 @@ func (t *Topology) exchange(ctx context.Context, n *link.Node, p *prober, reques
 	var checks []rueidis.Completed
 	if doubted {
 		checks = view.checks()
-	} else if p.count%writableEvery == 0 || request.Known == "" || p.slow || p.sentAt-lastSentAt >= unwatchedAfter {
-		checks = view.writableCheck()
+	} else if p.count%roleEvery == 0 || request.Known == "" || p.slow || p.sentAt-lastSentAt >= unwatchedAfter {
+		checks = view.roleCheck()
 	}
 	answer, err := view.exchange(ctx, request, checks)
 	took := loop.Now() - p.sentAt
 	if p.slow = took >= unwatchedAfter/3; err == nil && checks == nil && took >= unwatchedAfter {
-		_, err = view.ask(ctx, view.writableCheck())
+		_, err = view.ask(ctx, view.roleCheck())
 	}
 	if err == nil {
-		answer.Rewound, err = p.history.check(ctx, view, t.serving(n), !answer.Unchanged && answer.Revision == "")
+		answer.Rewound, err = p.history.check(ctx, view, p.serving, !answer.Unchanged && answer.Revision == "")
 	}
 	return answer, err
-}
-
-// serving reports whether this client uses a node under a term that has settled.
-func (t *Topology) serving(n *link.Node) bool {
-	return slices.ContainsFunc(t.fleet.Table().Owners, func(o topology.Owner) bool { return o.Node == n && o.State() == topology.Up })
 }

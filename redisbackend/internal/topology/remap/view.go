@@ -52,42 +52,62 @@ func (v viewStore) check(ctx context.Context) error {
 
 func (v viewStore) checks() []rueidis.Completed {
 	absent := v.key + "-check"
-	return v.Checks(absent,
+	return append(v.Checks(absent,
 		v.Command("TIME"),
 		v.Command("GETRANGE", absent, "0", "0"),
 		v.Command("SCAN", "0", "COUNT", "1"),
 		v.Command("PEXPIREAT", absent, "1"),
-		v.Command("EVALSHA", wire.ScriptName("return 0"), "1", absent))
+		v.Command("EVALSHA", wire.ScriptName("return 0"), "1", absent)),
+		v.fullRoleCheck())
 }
 
-// writableCheck is a write that changes nothing, which a server refuses once it has
-// become a replica or cannot save. It also keeps the history from being evicted as unused.
-func (v viewStore) writableCheck() []rueidis.Completed {
-	return []rueidis.Completed{v.Command("PERSIST", historyKey(v.prefix))}
+// roleScript makes a write that changes nothing, which a server refuses once it has
+// become a replica or cannot save. That also keeps the history from being evicted as
+// unused. It returns the replication ID, which is an eighth of what INFO would send.
+const roleScript = `
+redis.call('PERSIST', KEYS[1])
+local info = redis.pcall('INFO', 'replication')
+return type(info) == 'string' and info:match('master_replid:(%x+)') or ''`
+
+var roleScriptName = wire.ScriptName(roleScript)
+
+// roleCheck runs roleScript, which the server has if it has had fullRoleCheck.
+func (v viewStore) roleCheck() []rueidis.Completed {
+	return []rueidis.Completed{v.Command("EVALSHA", roleScriptName, "1", historyKey(v.prefix))}
+}
+
+func (v viewStore) fullRoleCheck() rueidis.Completed {
+	return v.Command("EVAL", roleScript, "1", historyKey(v.prefix))
 }
 
 // ask sends checks and commands in one round trip, as a lease has time for few. It
-// returns the replies to the commands, unless any fails. With checks it also brings
-// the connection's Info on replication up to date.
+// returns the replies to the commands, unless any fails. Checks end in one of the role,
+// by which it keeps the connection's Info on replication up to date.
 func (v viewStore) ask(ctx context.Context, checks []rueidis.Completed, commands ...rueidis.Completed) ([]rueidis.RedisResult, error) {
-	if len(checks) > 0 {
-		checks = append(checks, v.Command("INFO", "replication"))
-	}
 	replies := v.Client.DoMulti(ctx, append(checks, commands...)...)
-	if err := v.Checked(replies[:len(checks)], wire.IsFull); err != nil {
+	if err := v.Checked(replies[:len(checks)], func(err error) bool { return wire.IsFull(err) || wire.RefusedWith(err, "NOSCRIPT") }); err != nil {
 		return nil, err
 	}
-	if len(checks) > 0 {
-		info, _ := replies[len(checks)-1].ToString() // it has been checked
-		maps.Copy(v.Info, wire.ParseInfo(info))
-	}
-	replies = replies[len(checks):]
-	for _, reply := range replies {
+	for _, reply := range replies[len(checks):] {
 		if err := reply.Error(); err != nil && !rueidis.IsRedisNil(err) {
 			return nil, err
 		}
 	}
-	return replies, nil
+	if len(checks) == 0 {
+		return replies, nil
+	}
+	if id, err := replies[len(checks)-1].ToString(); err != nil || id != v.Info["master_replid"] && v.Info["master_replid"] != "" {
+		return replies[len(checks):], v.readReplication(ctx)
+	}
+	return replies[len(checks):], nil
+}
+
+// readReplication is for a server that has another replication ID, or has lost its scripts.
+func (v viewStore) readReplication(ctx context.Context) error {
+	replies := v.Client.DoMulti(ctx, v.fullRoleCheck(), v.Command("INFO", "replication"))
+	info, _ := replies[1].ToString() // the check reports a failure
+	maps.Copy(v.Info, wire.ParseInfo(info))
+	return v.Checked(replies, wire.IsFull)
 }
 
 // exchange carries out a request, if the server passes the checks.
