@@ -2,6 +2,7 @@ package redisbackend_test
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -131,4 +132,37 @@ func TestClusterServesAgainAfterAFailover(t *testing.T) {
 	lonely := connect(t, seededBy(seed))
 	_, _, err = lonely.Get(t.Context(), "k")
 	assert.ErrorContains(t, err, seed.Addr())
+}
+
+func TestClusterLeavesAPrimaryThatIsCutOffFromTheOthers(t *testing.T) {
+	t.Parallel()
+	servers := redistest.StartCluster(t, 4, 3, promptSync)
+	former, successor := servers[0], servers[3]
+	successor.Do("CLUSTER", "REPLICATE", clusterID(former))
+	c, keys := connect(t, seededBy(former)), someKeys(60)
+	c.fill(keys, "v")
+	eventually(t, "the replica has caught up", func() bool { return successor.Do("DBSIZE") == former.Do("DBSIZE") })
+
+	// It still answers clients, but finds the cluster down, and hears nothing of its successor.
+	for _, other := range servers[2:] {
+		former.Do("CLUSTER", "FORGET", clusterID(other))
+	}
+	successor.Do("CLUSTER", "FAILOVER", "TAKEOVER")
+	readAll := func() error { return c.GetMany(t.Context(), keys, make([][]byte, len(keys))) }
+	usesFormer := func() bool {
+		return slices.ContainsFunc(c.Status().Nodes, func(n redisbackend.NodeStatus) bool { return n.Addr == former.Addr() })
+	}
+	eventually(t, "reads go to the successor", func() bool { return readAll() == nil && !usesFormer() })
+
+	// By now the others agree, so nothing but its own word could bring it back.
+	for _, other := range servers[1:] {
+		eventually(t, "the takeover is known", func() bool {
+			return other.Do("CLUSTER", "SLOTS").([]any)[0].([]any)[2].([]any)[2] == clusterID(successor)
+		})
+	}
+	eventually(t, "it is not in use", func() bool { return !usesFormer() })
+	asked := calls(former, `cluster\|slots`)
+	eventually(t, "it has told its slots again", func() bool { return calls(former, `cluster\|slots`) > asked })
+	assert.Never(t, usesFormer, 300*time.Millisecond, 5*time.Millisecond)
+	assert.Equal(t, len(keys), c.count(keys, "v"))
 }

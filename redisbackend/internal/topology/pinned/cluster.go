@@ -18,8 +18,8 @@ import (
 )
 
 const (
-	// Some server is asked for the slots every slotsEvery, and every slotsInDoubt
-	// while calls are redirected or fail.
+	// The servers take turns to be asked for the slots: one every slotsEvery, and every
+	// slotsInDoubt while calls are redirected or fail.
 	slotsEvery   = time.Second
 	slotsInDoubt = 50 * time.Millisecond
 	// forgetAfter is how long a server is probed after the cluster last named it.
@@ -32,6 +32,7 @@ type Cluster struct {
 	roster
 	slots     *slotmap.Map
 	askedAt   time.Duration   // when a probe last asked for the slots
+	doubted   bool            // a call has been redirected or has failed since then
 	memberIDs map[string]bool // of the servers in the latest slots
 	toldAt    int64           // the tick at which those came
 }
@@ -67,6 +68,8 @@ func (t *Cluster) Probe(ctx context.Context, n *link.Node, doubted bool) (record
 		ranges, failure = slotmap.Ask(ctx, n.Control(), n.Endpoint)
 		err = cmp.Or(failure, err)
 	}
+	// A server that is cut off from the others goes on telling the slots as it last knew them.
+	credible := len(ranges) > 0 && !t.fleet.Table().Router.(*router).slots.Agrees(ranges) && slotmap.InService(ctx, n.Control(), ranges)
 	if err == nil && t.carriesData(n, ranges) {
 		err = n.OpenLink(ctx)
 	}
@@ -81,7 +84,8 @@ func (t *Cluster) Probe(ctx context.Context, n *link.Node, doubted bool) (record
 				err, ranges, s.vetted = foreign, nil, 0
 			}
 		}
-		if t.record(n, err); len(ranges) > 0 && !t.fleet.Loop().Closed() {
+		t.record(n, err)
+		if len(ranges) > 0 && (credible || len(t.slots.Ranges) == 0 || t.slots.Agrees(ranges)) && !t.fleet.Loop().Closed() {
 			t.adopt(now, ranges)
 		}
 		return err
@@ -100,16 +104,27 @@ func (t *Cluster) carriesData(n *link.Node, ranges []slotmap.Range) (named bool)
 func (t *Cluster) slotsDue(n *link.Node, doubted bool) (due bool) {
 	t.fleet.Locked(func(now time.Duration) {
 		gap := slotsEvery
-		if doubted || t.fleet.Table().Troubled(now) {
+		if t.doubted = t.doubted || doubted; t.doubted || t.fleet.Table().Troubled(now) {
 			gap = slotsInDoubt
 		}
 		if s := t.servers[n]; s == nil || s.vetted != n.Control().Server || len(t.slots.Ranges) == 0 {
 			due = true
-		} else if due = now-t.askedAt >= gap; due {
-			t.askedAt = now
+		} else if due = now-t.askedAt >= gap && t.isNext(s); due {
+			t.askedAt, s.askedAt, t.doubted = now, now, false
 		}
 	})
 	return due
+}
+
+// isNext reports whether no server that answers has waited longer for its turn. The one
+// that fails calls is probed most often, and may be the last to know why.
+func (t *Cluster) isNext(s *server) bool {
+	for _, other := range t.servers {
+		if answered(other.fault) && other.askedAt < s.askedAt {
+			return false
+		}
+	}
+	return true
 }
 
 // errOtherCluster is the fault of a server whose address has passed to another
@@ -119,26 +134,19 @@ var errOtherCluster = wire.SetupError{Err: errors.New("it belongs to another clu
 // vet refuses the slots of another cluster, unless that has taken the place of the
 // known one: at the same addresses, or after a long silence.
 func (t *Cluster) vet(ranges []slotmap.Range) error {
-	loop, ids, known := t.fleet.Loop(), map[string]bool{}, false
-	for _, r := range ranges {
-		for _, id := range r.IDs {
-			ids[id], known = true, known || t.memberIDs[id]
-		}
-	}
-	if !known && len(t.memberIDs) > 0 && loop.TicksSince(t.toldAt) < int(forgetAfter/runloop.Tick) &&
+	known := slices.ContainsFunc(ranges, func(r slotmap.Range) bool {
+		return slices.ContainsFunc(r.IDs, func(id string) bool { return t.memberIDs[id] })
+	})
+	if !known && len(t.memberIDs) > 0 && t.fleet.Loop().TicksSince(t.toldAt) < int(forgetAfter/runloop.Tick) &&
 		!slices.Equal(slotmap.New(ranges).Primaries, t.slots.Primaries) {
 		return errOtherCluster
 	}
-	t.memberIDs, t.toldAt = ids, loop.Ticks()
 	return nil
 }
 
-// adopt trusts whichever of the cluster's servers answered last. If that is behind,
-// the servers redirect the calls.
+// adopt takes the slots of a server. If that is behind, the servers redirect the calls.
 func (t *Cluster) adopt(now time.Duration, ranges []slotmap.Range) {
-	if !slices.EqualFunc(ranges, t.slots.Ranges, func(a, b slotmap.Range) bool {
-		return a.First == b.First && a.Last == b.Last && a.Primary == b.Primary
-	}) {
+	if !t.slots.Agrees(ranges) {
 		old := t.owners
 		t.slots, t.owners = slotmap.New(ranges), nil
 		for _, address := range t.slots.Primaries {
@@ -152,7 +160,11 @@ func (t *Cluster) adopt(now time.Duration, ranges []slotmap.Range) {
 	}
 	// Replicas are probed too, as only they can tell of a lone primary's successor.
 	named := map[string]bool{}
+	t.memberIDs, t.toldAt = map[string]bool{}, t.fleet.Loop().Ticks()
 	for _, r := range ranges {
+		for _, id := range r.IDs {
+			t.memberIDs[id] = true
+		}
 		named[r.Primary] = true
 		for _, address := range r.Replicas {
 			named[address] = true

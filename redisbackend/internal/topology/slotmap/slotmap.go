@@ -51,6 +51,13 @@ func New(ranges []Range) *Map {
 	return t
 }
 
+// Agrees reports whether ranges are the map's own, whatever their replicas.
+func (m *Map) Agrees(ranges []Range) bool {
+	return slices.EqualFunc(ranges, m.Ranges, func(a, b Range) bool {
+		return a.First == b.First && a.Last == b.Last && a.Primary == b.Primary
+	})
+}
+
 var errMalformedSlots = errors.New("its answer to CLUSTER SLOTS is malformed")
 
 // Ask returns the slots as the server at e knows them, in order.
@@ -85,6 +92,13 @@ func Ask(ctx context.Context, c *wire.Conn, e wire.Endpoint) ([]Range, error) {
 	}
 	slices.SortFunc(ranges, func(a, b Range) int { return a.First - b.First })
 	return ranges, nil
+}
+
+// InService reports whether a server that has told some ranges finds its cluster to be up.
+// It asks by a write that changes nothing, as CLUSTER INFO would take another permission.
+func InService(ctx context.Context, c *wire.Conn, ranges []Range) bool {
+	reply := c.Sender(ctx)(c.Command("PERSIST", wire.AbsentKey+wire.SlotTag(ranges[0].First)))[0]
+	return reply.NonRedisError() == nil && !wire.RefusedWith(reply.Error(), "CLUSTERDOWN")
 }
 
 // ErrResharding says that a key may have slipped from one server to another.
