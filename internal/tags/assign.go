@@ -120,7 +120,7 @@ func (a *assignment) write(ctx context.Context, ids []id, found []store.Found) e
 	// A claim also succeeds on a record that was deleted after the look. Only a version
 	// that is seen under the claim may be kept.
 	held := slices.Clone(found)
-	if existed && !a.space.off.lookUnderClaim {
+	if existed {
 		clear(held)
 		if err := a.timed.Look(ctx, keys, held); err != nil {
 			return err

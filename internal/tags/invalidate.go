@@ -102,11 +102,7 @@ func (s *Space) step(ids, rest []id) error {
 	ctx, cancel := context.WithTimeout(context.Background(), stepTimeout)
 	defer cancel()
 	at := time.Now().UnixNano()
-	first, then := func() error { return s.log.append(ctx, ids, at) }, func() error { return s.deleteRecords(ctx, ids) }
-	if s.off.logFirst {
-		first, then = then, first
-	}
-	switch err := cmp.Or(first(), then()); {
+	switch err := cmp.Or(s.log.append(ctx, ids, at), s.deleteRecords(ctx, ids)); {
 	case err == nil:
 		_ = s.log.close(ctx, ids, at) // an opening also ends by itself
 		return nil

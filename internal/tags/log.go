@@ -33,10 +33,7 @@ const (
 // ones before are in a ring of keys "0" to "255". All are sequences of little-endian u64:
 //
 //	page = identity number openings (id opened)... id...
-type log struct {
-	namespace store.Namespace
-	off       *rules
-}
+type log struct{ namespace store.Namespace }
 
 // A head is a page, as it was at one moment.
 type head struct {
@@ -55,10 +52,12 @@ type opening struct {
 
 func (o opening) abandoned() bool { return time.Since(time.Unix(0, o.at)).Abs() > openLife }
 
-func openLog(st store.Store, name string, off *rules) (*log, error) {
+func openLog(st store.Store, name string) (*log, error) {
 	namespace, err := open(st, store.Spec{Name: name})
-	return &log{namespace, off}, err
+	return &log{namespace}, err
 }
+
+func newHead() *head { return &head{identity: random()} }
 
 func (h *head) encode() []byte {
 	words := append(make([]uint64, 0, 3+2*len(h.open)+len(h.ids)), h.identity, h.number, uint64(len(h.open)))
@@ -102,7 +101,7 @@ func (l *log) begin(ctx context.Context) *head {
 	defer cancel()
 	err := l.namespace.Update(ctx, []string{headKey}, func(cells []store.Cell) error {
 		if h = decodeHead(cells[0].Value); h == nil {
-			h = l.newHead()
+			h = newHead()
 			cells[0] = store.Cell{Value: h.encode(), Write: true, TTL: logLife}
 		}
 		return nil
@@ -111,13 +110,6 @@ func (l *log) begin(ctx context.Context) *head {
 		return nil
 	}
 	return h
-}
-
-func (l *log) newHead() *head {
-	if l.off.identity {
-		return new(head)
-	}
-	return &head{identity: random()}
 }
 
 // since returns, in order, the ids that were open in a head or have been logged after it.
@@ -137,7 +129,7 @@ func (l *log) since(ctx context.Context, from *head) (ids []id, err error) {
 	ids = append(ids, now.ids...)
 	ids = ids[min(len(from.ids), len(ids)):]
 	for _, o := range from.open {
-		if !o.abandoned() && !l.off.openings {
+		if !o.abandoned() {
 			ids = append(ids, o.id)
 		}
 	}
@@ -154,12 +146,11 @@ func (l *log) readPages(ctx context.Context, from *head, end uint64) (ids []id, 
 		return nil, err
 	}
 	for i := range found {
-		switch page := decodeHead(found[i].Value); {
-		case page != nil && page.identity == from.identity && page.number == from.number+uint64(i):
-			ids = append(ids, page.ids...)
-		case !l.off.wholePages:
+		page := decodeHead(found[i].Value)
+		if page == nil || page.identity != from.identity || page.number != from.number+uint64(i) {
 			return nil, ErrOvertaken
 		}
+		ids = append(ids, page.ids...)
 	}
 	return ids, nil
 }
@@ -201,7 +192,7 @@ func (l *log) edit(step context.Context, change func(context.Context, *head)) er
 	err := l.namespace.Update(ctx, []string{headKey}, func(cells []store.Cell) error {
 		h := decodeHead(cells[0].Value)
 		if h == nil {
-			h = l.newHead()
+			h = newHead()
 		}
 		h.open = slices.DeleteFunc(h.open, opening.abandoned)
 		change(ctx, h)
@@ -214,9 +205,4 @@ func (l *log) edit(step context.Context, change func(context.Context, *head)) er
 	return l.drop(step)
 }
 
-func (l *log) drop(ctx context.Context) error {
-	if l.off.dropLog {
-		return nil
-	}
-	return l.namespace.Delete(ctx, headKey)
-}
+func (l *log) drop(ctx context.Context) error { return l.namespace.Delete(ctx, headKey) }

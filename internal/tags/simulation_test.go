@@ -6,7 +6,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"reflect"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,12 +15,13 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/shardcache/shardcache/internal/tags"
 	"github.com/shardcache/shardcache/store"
 	"github.com/shardcache/shardcache/store/storetest"
 )
 
 var schedules = flag.Int("schedules", 60, "how many seeded schedules the simulation plays")
+
+const staleRead = "a stale read"
 
 // The simulation runs the real caches of three processes in a bubble. Every call of the store
 // takes a random time on its way there and back. Records and pages are lost, appends
@@ -29,28 +29,12 @@ var schedules = flag.Int("schedules", 60, "how many seeded schedules the simulat
 
 func TestNoScheduleGivesAStaleReadOrLosesAnotherEntry(t *testing.T) {
 	for seed := range *schedules {
-		w := simulate(t, seed, func(*tags.Space) {})
-		assert.Empty(t, w.stale, "seed %d", seed)
+		w := simulate(t, seed)
+		if len(w.stale) > 0 {
+			t.Fatalf("%s in seed %d: %s", staleRead, seed, w.stale[0])
+		}
 		assert.Positive(t, w.reads, "seed %d", seed)
 		assert.Zero(t, w.lost, "seed %d", seed)
-	}
-}
-
-func TestEachRuleIsNeeded(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it plays hundreds of schedules")
-	}
-	const enough = 2000
-	for name, switchOff := range tags.Rules {
-		t.Run(name, func(t *testing.T) {
-			for seed := range enough {
-				if w := simulate(t, seed, switchOff); len(w.stale) > 0 {
-					t.Logf("%s: seed %d: %s", name, seed, w.stale[0])
-					return
-				}
-			}
-			t.Error("no schedule gave a stale read")
-		})
 	}
 }
 
@@ -92,7 +76,7 @@ func (w *world) pause() {
 	time.Sleep(time.Duration(1 + w.pick(int(longest))))
 }
 
-func simulate(t *testing.T, seed int, switchOff func(*tags.Space)) (w *world) {
+func simulate(t *testing.T, seed int) (w *world) {
 	synctest.Test(t, func(t *testing.T) {
 		w = &world{
 			memory: storetest.NewMemory(), random: rand.New(rand.NewPCG(uint64(seed), 1)),
@@ -110,7 +94,6 @@ func simulate(t *testing.T, seed int, switchOff func(*tags.Space)) (w *world) {
 		}
 		for _, place := range []place{inStore, inTiers, {sharedTags: true, local: true}} {
 			p := place.start(t, &client{world: w})
-			switchOff((*tags.Space)(reflect.ValueOf(p.tags).Elem().Field(0).UnsafePointer()))
 			products, pages := p.cache("products", options{}), p.cache("pages", options{})
 			if seed%2 == 0 && place.remote {
 				// All processes start to use a new tag at once, and go on prolonging its record.

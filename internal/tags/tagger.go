@@ -192,7 +192,7 @@ func (t *Tagger[K, V]) settle(since *Mark, job *load.Job[K, V], w *Write, refres
 		tagging.TTL = 0
 		return
 	case !t.Remote || errors.Is(w.Err, ErrOvertaken):
-		tagging.Dropped, tagging.Current = true, t.Space.off.joiners
+		tagging.Dropped = true
 		return
 	}
 	if t.Remote && t.Local && job.Reserved && !refreshing {

@@ -76,8 +76,6 @@ type Space struct {
 	records *records
 	log     *log
 	queue   queue
-
-	off rules
 }
 
 // New returns a space that lives in the process.
@@ -90,7 +88,7 @@ func Open(st store.Store, name string) (*Space, error) {
 	if s.records, err = openRecords(st, name+"#tags", s); err != nil {
 		return nil, err
 	}
-	if s.log, err = openLog(st, name+"#tag-log", &s.off); err != nil {
+	if s.log, err = openLog(st, name+"#tag-log"); err != nil {
 		return nil, err
 	}
 	return s, nil
@@ -189,20 +187,15 @@ func (s *Space) bindShared(ctx context.Context, since *Mark, writes []Write, pat
 	}
 	var logged []id
 	var err error
-	assign := func() { s.records.assign(ctx, writes, patience) }
-	readLog := func() { logged, err = s.log.since(ctx, since.head) }
 	switch {
 	case since == nil:
-		assign()
+		s.records.assign(ctx, writes, patience)
 		return
 	case since.head == nil:
 		err = cmp.Or(ctx.Err(), errUnreachable)
-	case s.off.logLast:
-		readLog()
-		assign()
 	default:
-		assign()
-		readLog()
+		s.records.assign(ctx, writes, patience)
+		logged, err = s.log.since(ctx, since.head)
 	}
 	for i := range writes {
 		w := &writes[i]
@@ -216,10 +209,5 @@ func (s *Space) bindShared(ctx context.Context, since *Mark, writes []Write, pat
 
 func (s *Space) overtook(since *Mark, logged []id, id id, version uint64) bool {
 	_, found := slices.BinarySearch(logged, id)
-	return found || !s.off.laggingReads && s.records.known.servedOther(id, version, since.known)
-}
-
-// rules are the parts of the protocol that the simulation switches off, to show that each is needed.
-type rules struct {
-	logFirst, logLast, identity, wholePages, dropLog, openings, laggingReads, lookUnderClaim, joiners bool
+	return found || s.records.known.servedOther(id, version, since.known)
 }
