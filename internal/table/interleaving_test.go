@@ -128,3 +128,48 @@ func TestWritesAfterARebuildLeaveTheOldSlotAlone(t *testing.T) {
 		assert.Equal(t, largeValue{1}, seen.Value, name)
 	}
 }
+
+func TestAReaderThatWritesKeepOvertakingLocksTheSlot(t *testing.T) {
+	table := newTable[largeValue](&Config[int]{Hasher: NewHasher[int]()})
+	insert(table, 1, largeValue{}, forever)
+	at := table.locate(1, table.config.Hasher.Hash(1))
+	const mark = 5
+	at.slot.remark(at.state, mark)
+	first := at.slot.state()
+
+	// The writer counts its writes in the value, and stops once another has locked the slot.
+	var done atomic.Bool
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		var value largeValue
+		for next := first; !done.Load(); next += versionStep {
+			value[0]++
+			value[len(value)-1]++
+			packed := table.layout.pack(at.slot, 1, &value)
+			if !at.slot.tryBeginWrite(next) {
+				return
+			}
+			table.layout.storeValue(at.slot, &value, packed)
+			at.slot.endWrite(mark)
+		}
+	})
+	defer writer.Wait()
+	defer done.Store(true)
+
+	var e Scanned[int, largeValue]
+	for start := time.Now(); time.Since(start) < 3*time.Second; {
+		previous := e.Value[0]
+		table.copyOut(at.segment, at.index, &e)
+		writes := e.Value[0]
+		if writes != e.Value[len(e.Value)-1] {
+			t.Fatal("the copy is torn")
+		}
+		if e.state != first+state(writes)*versionStep {
+			assert.Greater(t, writes, previous, "only writes make a reader lock the slot")
+			assert.Equal(t, first+state(writes+1)*versionStep, e.state)
+			assert.Equal(t, e.state, at.slot.state(), "the slot is free, and the copy is current")
+			return
+		}
+	}
+	t.Skip("the writer never ran beside the reader")
+}
