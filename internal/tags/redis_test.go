@@ -3,7 +3,9 @@ package tags_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"math/rand/v2"
 	"testing"
 	"time"
 
@@ -13,6 +15,7 @@ import (
 	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/internal/testkit/cachetest"
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/released"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/store"
 )
@@ -150,4 +153,78 @@ func TestStoreModesRefuseTags(t *testing.T) {
 		assert.ErrorIs(t, err, errors.ErrUnsupported)
 		assert.ErrorContains(t, err, "no room for tags; use Remap mode or a URL")
 	}
+}
+
+// A value names its writer and the key's version. Invalidate moves only the tagged caches on.
+func TestAReleasedClientSharesWritesButNoValuesWithTaggedCaches(t *testing.T) {
+	t.Parallel()
+	ctx, server := t.Context(), redistest.StartMany(t, 1)[0]
+	old, err := released.Build(t).Start(ctx, "pages", []string{server.Addr()})
+	require.NoError(t, err)
+	defer func() { assert.NoError(t, old.Close()) }()
+	backend, err := redisbackend.New(ctx, redisbackend.Options{
+		Nodes: []redisbackend.Node{{Name: "0", URL: server.Addr()}}, Logger: slog.New(slog.DiscardHandler),
+	})
+	require.NoError(t, err)
+	defer backend.Close()
+	p := inStore.start(t, backend)
+	tagged, tier := p.cache("pages", options{NotFoundTTL: time.Hour}), inTiers.start(t, backend).cache("pages", options{})
+	oldGets := func(key string) string {
+		value, err := old.Get(key)
+		require.NoError(t, err)
+		return value
+	}
+
+	random, writes, invalidations := rand.New(rand.NewPCG(1, 2)), 0, 0
+	theirs := func() string { return fmt.Sprint("released", writes) }
+	ours := func() string { return fmt.Sprint("tagged", writes, ".", invalidations, " a") }
+	write := func(write func() error) {
+		writes++
+		eventually(t, func() bool { return write() == nil })
+	}
+	hits := map[bool]int{} // by whether the cache has tags
+	for range 400 {
+		switch random.IntN(8) {
+		case 0:
+			write(func() error { return old.Set("k", theirs()) })
+		case 1:
+			write(func() error { return old.Delete("k") })
+		case 2:
+			write(func() error { return tagged.Set(ctx, "k", ours()) })
+		case 3:
+			write(func() error { return tagged.Delete(ctx, "k") })
+		case 4:
+			invalidations++
+			eventually(t, func() bool { return p.tags.Invalidate(ctx, "a") == nil })
+		case 5:
+			value, err := old.GetOrLoad("k", theirs())
+			require.NoError(t, err)
+			require.Equal(t, theirs(), value)
+		default:
+			require.Equal(t, ours(), getOrLoad(t, tagged, "k", giving(ours(), 0)))
+		}
+		if value := oldGets("k"); value != "" {
+			require.Equal(t, theirs(), value)
+			hits[false]++
+		}
+		if value := get(t, tagged, "k"); value != miss {
+			require.Equal(t, ours(), value)
+			hits[true]++
+		}
+	}
+	assert.Greater(t, min(hits[false], hits[true]), 20)
+
+	getOrLoad(t, tagged, "absent", giving(miss, 0))
+	assert.Empty(t, oldGets("absent"), "a remembered not-found is no value")
+
+	getOrLoad(t, tagged, "loading", func(context.Context, string) (string, error) { return "old a", old.Delete("loading") })
+	assert.Equal(t, miss, get(t, tagged, "loading"))
+
+	eventually(t, func() bool { return getOrLoad(t, tier, "copied", giving("old a", 0)) == get(t, tier, "copied") })
+	eventually(t, func() bool { return old.Delete("copied") == nil })
+	eventually(t, func() bool { return get(t, tier, "copied") == miss })
+
+	eventually(t, func() bool {
+		return old.Set("theirs", "v a") == nil && p.tags.Invalidate(ctx, "a") == nil && oldGets("theirs") == "v a"
+	})
 }
