@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"runtime"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/internal/testkit/cachetest"
+	"github.com/shardcache/shardcache/internal/toolkit/heapsize"
 	"github.com/shardcache/shardcache/store/storetest"
 )
 
@@ -85,15 +87,8 @@ func TestASnapshotBringsBackNothingThatWasInvalidated(t *testing.T) {
 }
 
 func TestMemoryStaysBoundedUnderEndlessDistinctTags(t *testing.T) {
-	heap := func() int {
-		runtime.GC()
-		runtime.GC()
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		return int(stats.HeapAlloc)
-	}
 	p := inProcess.start(t, nil)
-	l, before := p.newLocal(), heap()
+	l, before := p.newLocal(), heapsize.Live()
 	l.Set("kept", "v kept")
 	for i := range 400_000 {
 		tag := strconv.Itoa(i)
@@ -102,8 +97,23 @@ func TestMemoryStaysBoundedUnderEndlessDistinctTags(t *testing.T) {
 			runtime.GC()
 		}
 	}
-	assert.Less(t, heap()-before, 8<<20)
+	assert.Less(t, heapsize.Live()-before, int64(8<<20))
 	assert.Len(t, maps.Collect(l.All()), 901)
+}
+
+func TestTagsGiveTheirMemoryBackWhenTheirEntriesHaveGone(t *testing.T) {
+	p, before := inProcess.start(t, nil), heapsize.Live()
+	l := cachetest.NewLocal(t, options{MaxEntries: 50_000, Tags: p.tags, TagFunc: tagsOf})
+	for _, tag := range many(50_000, "") {
+		l.Set(tag, "v "+tag)
+	}
+	require.NoError(t, l.Resize(10))
+	eventually(t, func() bool { return heapsize.Live()-before < 400<<10 })
+
+	kept := maps.Collect(l.All())
+	assert.Len(t, kept, 10)
+	p.invalidate(slices.Collect(maps.Keys(kept))...)
+	assert.Empty(t, maps.Collect(l.All()))
 }
 
 // Pages are made of products, so a page is stale if it was made of a stale product.

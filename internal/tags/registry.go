@@ -1,7 +1,6 @@
 package tags
 
 import (
-	"maps"
 	"sync"
 	"sync/atomic"
 	"weak"
@@ -14,8 +13,6 @@ const (
 	stripes = 64
 	// generation makes a registry remember about the latest 32,768 tags at the least.
 	generation = 512
-	// minSweep keeps a small stripe from being swept often.
-	minSweep = 64
 )
 
 // A registry finds the engine.Tag that a process's entries share for each tag. It holds
@@ -26,12 +23,12 @@ type registry struct {
 	changing sync.Mutex
 	last     atomic.Uint64
 	stripes  [stripes]stripe
+	sweeping sync.Once
 }
 
 type stripe struct {
-	mu      sync.Mutex
-	tags    map[id]weak.Pointer[engine.Tag]
-	sweepAt int
+	mu   sync.Mutex
+	tags map[id]weak.Pointer[engine.Tag]
 	// changes has the number of each tag's latest change.
 	changes history[struct{}]
 	// served has the changes that ended a version while entries could be served under it.
@@ -105,7 +102,7 @@ func (r *registry) bind(id id, since uint64) *engine.Tag {
 	}
 	tag := s.tags[id].Value()
 	if tag == nil || tag.Suspended() {
-		tag = s.add(id, 0)
+		tag = r.add(id, 0)
 		tag.Vouch(engine.Forever)
 	}
 	return tag
@@ -137,7 +134,7 @@ func (r *registry) learn(id id, version uint64, lease *expiry.Lease, since uint6
 		return nil
 	}
 	if tag == nil || tag.Version != version {
-		tag = s.add(id, version)
+		tag = r.add(id, version)
 	}
 	if at, _ := s.changes.get(id); at <= since {
 		tag.Vouch(lease)
@@ -172,15 +169,13 @@ func (r *registry) servedOther(id id, version, since uint64) bool {
 	return last.earlier > since || last.version != version && at > since
 }
 
-// add first drops the tags that no entry holds, each time that the stripe has doubled.
-func (s *stripe) add(id id, version uint64) *engine.Tag {
-	if len(s.tags) >= s.sweepAt {
-		maps.DeleteFunc(s.tags, func(_ uint64, tag weak.Pointer[engine.Tag]) bool { return tag.Value() == nil })
-		kept := make(map[uint64]weak.Pointer[engine.Tag], len(s.tags)) // a map never shrinks by itself
-		maps.Copy(kept, s.tags)
-		s.tags, s.sweepAt = kept, max(2*len(kept), minSweep)
+// add needs the id's stripe locked.
+func (r *registry) add(id id, version uint64) *engine.Tag {
+	r.sweeping.Do(func() { sweepAfterCollection(weak.Make(r)) })
+	s, tag := &r.stripes[id%stripes], &engine.Tag{Version: version}
+	if s.tags == nil {
+		s.tags = map[uint64]weak.Pointer[engine.Tag]{}
 	}
-	tag := &engine.Tag{Version: version}
 	s.tags[id] = weak.Make(tag)
 	return tag
 }
