@@ -55,8 +55,8 @@ func NewTags(options TagOptions) (*Tags, error) {
 // one that was being loaded and turns out to carry such a tag. What another process holds
 // in its own memory may lag by under a second, as after a Delete.
 //
-// After an error from Remote or ctx, the entries end as soon as the store can be
-// reached. A load that is under way may yet be stored, so call Invalidate again.
+// After an error from Remote or ctx it goes on in the background, and takes effect
+// once the store can be reached.
 func (t *Tags) Invalidate(ctx context.Context, tags ...string) error {
 	return t.space.Invalidate(ctx, tags)
 }

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -18,6 +20,8 @@ const (
 	maxQueued = 1 << 16
 	// stepTimeout lets the calls for one append wait out a failover together, and not each in turn.
 	stepTimeout = 4 * time.Second
+	// repeatPause is how soon a process tries again to reach the log.
+	repeatPause = time.Second / 2
 )
 
 // A queue merges a process's invalidations, so that they do not compete for the log's head.
@@ -27,6 +31,8 @@ type queue struct {
 	// next is the batch that callers add to, if any.
 	next    *batch
 	running bool
+	// unlogged are the ids that the log has not heard of. A repeat is planned while it is not nil.
+	unlogged map[id]struct{}
 }
 
 type batch struct {
@@ -48,7 +54,7 @@ func (s *Space) invalidateShared(ctx context.Context, ids []id) error {
 		case <-ctx.Done():
 			if !joined {
 				// A store goes on with deletes that fail, and bounds what it keeps for that.
-				_ = s.log.drop(ctx)
+				_ = s.repeatAfter(s.log.drop(ctx), ids)
 				_ = s.deleteRecords(ctx, ids)
 			}
 			return fmt.Errorf("shardcache: Invalidate goes on in the background: %w", ctx.Err())
@@ -102,14 +108,48 @@ func (s *Space) step(ids, rest []id) error {
 	ctx, cancel := context.WithTimeout(context.Background(), stepTimeout)
 	defer cancel()
 	at := time.Now().UnixNano()
-	switch err := cmp.Or(s.log.append(ctx, ids, at), s.deleteRecords(ctx, ids)); {
+	switch err := cmp.Or(s.repeatAfter(s.log.append(ctx, ids, at), ids), s.deleteRecords(ctx, ids)); {
 	case err == nil:
 		_ = s.log.close(ctx, ids, at) // an opening also ends by itself
 		return nil
 	case len(rest) > 0:
-		return cmp.Or(err, s.log.drop(ctx), s.deleteRecords(ctx, rest))
+		return cmp.Or(err, s.repeatAfter(s.log.drop(ctx), rest), s.deleteRecords(ctx, rest))
 	default:
 		return err
+	}
+}
+
+// repeatAfter passes on the error of a change to the log. After one, a load under way may
+// give the tags new records and be stored. So the invalidation is repeated once the log is back.
+func (s *Space) repeatAfter(err error, ids []id) error {
+	if err == nil || errors.Is(err, store.ErrClosed) {
+		return err
+	}
+	q := &s.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if q.unlogged == nil {
+		q.unlogged = map[id]struct{}{}
+		time.AfterFunc(repeatPause, s.repeat)
+	}
+	for _, id := range ids {
+		if len(q.unlogged) < maxQueued {
+			q.unlogged[id] = struct{}{}
+		}
+	}
+	return err
+}
+
+func (s *Space) repeat() {
+	q := &s.queue
+	q.mu.Lock()
+	ids := slices.Collect(maps.Keys(q.unlogged))
+	q.unlogged = nil
+	q.mu.Unlock()
+	ctx, cancel := context.WithTimeout(context.Background(), stepTimeout)
+	defer cancel()
+	if s.repeatAfter(s.log.drop(ctx), ids) == nil {
+		_ = s.deleteRecords(ctx, ids) // the store goes on with deletes that fail
 	}
 }
 

@@ -173,6 +173,9 @@ func (r *records) look(ctx context.Context, ids []id, hold bool) ([]store.Found,
 			lease.Extend(asked.Add(store.MaxLag))
 		}
 		tags[i] = r.known.learn(ids[i], versionOf(&found[i]), lease, position)
+		if tags[i] != nil && tags[i].Suspended() {
+			r.recheckLater(ids[i]) // a notice overtook the reply, perhaps before there was a tag to suspend
+		}
 	}
 	return found, tags, nil
 }

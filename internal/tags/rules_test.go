@@ -18,7 +18,7 @@ import (
 var rules = []struct{ name, file, code, edit string }{
 	{
 		"log before deleting records", "invalidate.go",
-		"cmp.Or(s.log.append(ctx, ids, at), s.deleteRecords(ctx, ids))",
+		"cmp.Or(s.repeatAfter(s.log.append(ctx, ids, at), ids), s.deleteRecords(ctx, ids))",
 		"func() error { if $off { return cmp.Or(s.deleteRecords(ctx, ids), s.log.append(ctx, ids, at)) }; return $code }()",
 	},
 	{
@@ -43,7 +43,7 @@ func TestEachRuleIsNeeded(t *testing.T) {
 	program := buildWithSwitches(t)
 	for _, rule := range rules {
 		t.Run(rule.name, func(t *testing.T) {
-			simulation := exec.CommandContext(t.Context(), program, "-test.run=TestNoScheduleGivesAStaleRead", "-schedules=2000")
+			simulation := exec.CommandContext(t.Context(), program, "-test.run=TestNoScheduleGivesAStaleRead", "-schedules=6000")
 			simulation.Env = append(os.Environ(), "RULE_OFF="+rule.name)
 			out, _ := simulation.CombinedOutput() // it should fail
 			assert.Contains(t, string(out), staleRead)

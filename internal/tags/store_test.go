@@ -6,6 +6,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -20,11 +21,17 @@ import (
 	"github.com/shardcache/shardcache/store/storetest"
 )
 
+const recordOfA = "d24ec4f1a98c6e5b"
+
 // A spy counts the looks at tags' records, and fails or holds up what it is told to.
 type spy struct {
 	*storetest.Memory
-	looks                    atomic.Int32
-	recordsAway, deletesHang atomic.Bool
+	looks                             atomic.Int32
+	recordsAway, deletesHang, logAway atomic.Bool
+	// afterLook, if not nil, runs while the reply to a look is on its way.
+	afterLook func(keys []string, found []store.Found)
+	// deaf keeps notices back, as if they were late.
+	deaf bool
 }
 
 type spied struct {
@@ -37,14 +44,44 @@ func (s *spy) Open(spec store.Spec) (store.Namespace, error) {
 	if strings.HasSuffix(spec.Name, "#tags") {
 		return spied{namespace, s}, err
 	}
+	if strings.HasSuffix(spec.Name, "#tag-log") {
+		return spiedLog{namespace, s}, err
+	}
 	return namespace, err
+}
+
+type spiedLog spied
+
+func (s spiedLog) Update(ctx context.Context, keys []string, edit func([]store.Cell) error) error {
+	if s.logAway.Load() {
+		return store.ErrUnavailable
+	}
+	return s.Namespace.Update(ctx, keys, edit)
+}
+
+func (s spiedLog) Delete(ctx context.Context, key string) error {
+	if s.logAway.Load() {
+		return store.ErrUnavailable
+	}
+	return s.Namespace.Delete(ctx, key)
 }
 
 func (s spied) Look(ctx context.Context, keys []string, found []store.Found) error {
 	if s.looks.Add(1); s.recordsAway.Load() {
 		return nil
 	}
-	return s.Namespace.Look(ctx, keys, found)
+	err := s.Namespace.Look(ctx, keys, found)
+	if s.afterLook != nil {
+		s.afterLook(keys, found)
+	}
+	return err
+}
+
+func (s spied) Watch(listener store.Listener) (stop func()) {
+	if s.deaf {
+		return func() {}
+	}
+	return s.Namespace.Watch(listener)
 }
 
 func (s spied) DeleteMany(ctx context.Context, keys []string) error {
@@ -117,6 +154,51 @@ func TestATierInAnOutageSparesTheDatabaseAndHeedsThisProcess(t *testing.T) {
 	})
 }
 
+func TestAValueMadeOfACopyFromAnOutageLagsNoLongerThanThatCopy(t *testing.T) {
+	for name, setAway := range map[string]func(s *spy, away bool){
+		"the entry's node": func(*spy, bool) {},
+		"every node":       func(s *spy, away bool) { s.SetUnreachable(away) },
+		"one tag's node": func(s *spy, away bool) {
+			s.afterLook = func(keys []string, found []store.Found) {
+				if i := slices.Index(keys, recordOfA); away && i >= 0 {
+					found[i] = store.Found{State: store.Unreachable}
+				}
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				s, entries := &spy{Memory: storetest.NewMemory(), deaf: true}, storetest.NewMemory()
+				p := inTiers.start(t, s)
+				pages := p.cache("pages", options{})
+				p.store = entries
+				products := p.cache("products", options{})
+				page := func(product string) string {
+					return getOrLoad(t, pages, "k", func(ctx context.Context, key string) (string, error) {
+						return products.GetOrLoad(ctx, key, giving(product, 0))
+					})
+				}
+				entries.SetUnreachable(true)
+				setAway(s, true)
+				getOrLoad(t, products, "k", giving("old a b", 0))
+				assert.Equal(t, "old a b", get(t, products, "k"), "the tier spares the database")
+				setAway(s, false)
+				entries.SetUnreachable(false)
+				if name != "every node" {
+					getOrLoad(t, pages, "other", giving("v b", 0))
+					assert.Equal(t, "v b", get(t, pages, "other"), "a tag that could be checked holds no load up")
+				}
+
+				inStore.start(t, s.Memory).invalidate("a")
+				page("new a b")
+				time.Sleep(store.MaxLag)
+				assert.Equal(t, "new a b", page("new a b"))
+				assert.Equal(t, "new a b", get(t, pages, "k"))
+			})
+		})
+	}
+}
+
 func TestEntriesInOneProcessSurviveAnothersWritesWithTheirTag(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		memory := storetest.NewMemory()
@@ -128,6 +210,22 @@ func TestEntriesInOneProcessSurviveAnothersWritesWithTheirTag(t *testing.T) {
 		other.invalidate("a")
 		synctest.Wait()
 		assert.Equal(t, miss, get(t, local, "k"))
+	})
+}
+
+func TestAnEntryInTheProcessSurvivesANoticeThatOvertakesTheFirstLookAtItsTag(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &spy{Memory: storetest.NewMemory()}
+		local, other := place{sharedTags: true, local: true}.start(t, s).cache("pages", options{}), inStore.start(t, s.Memory)
+		s.afterLook = func(_ []string, found []store.Found) {
+			if found[0].State == store.Present {
+				s.afterLook = nil
+				set(t, other.cache("lists", options{TTL: 100 * time.Hour}), "k", "v a") // which prolongs the record
+			}
+		}
+		require.NoError(t, local.Set(t.Context(), "k", "v a"))
+		synctest.Wait()
+		assert.Equal(t, "v a", get(t, local, "k"))
 	})
 }
 
@@ -149,6 +247,26 @@ func TestInvalidateGoesOnWhenItsCallerLeaves(t *testing.T) {
 		time.Sleep(11 * time.Second)
 		getOrLoad(t, c, "k", giving("new a", 0))
 		assert.Equal(t, "new a", get(t, c, "k"), "an invalidation that was never closed ends by itself")
+	})
+}
+
+func TestAnInvalidateThatMissedTheLogEndsTheLoadsUnderWayOnceThatIsBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := &spy{Memory: storetest.NewMemory()}
+		p, c := inStore.start(t, s), inStore.start(t, s.Memory).cache("pages", options{})
+		set(t, c, "other", "v b")
+		quick, slow := begin(t, c, "quick", giving("old a", time.Second)), begin(t, c, "slow", giving("old a", 20*time.Second))
+		s.logAway.Store(true)
+		assert.ErrorIs(t, p.tags.Invalidate(t.Context(), "a"), store.ErrUnavailable)
+		<-quick
+		time.Sleep(10 * time.Second)
+		s.logAway.Store(false)
+		<-slow
+		assert.Equal(t, map[string]string{"other": "v b"}, contents(t, c))
+
+		set(t, c, "k", "new a")
+		time.Sleep(time.Minute)
+		assert.Equal(t, "new a", get(t, c, "k"), "it is repeated only until it succeeds")
 	})
 }
 
@@ -177,12 +295,11 @@ func unhex(t *testing.T, text string) []byte {
 
 func TestStoredBytesStayAsTheyAre(t *testing.T) {
 	const (
-		shape    = 0xc81832132cbc84cd
-		recordOf = "d24ec4f1a98c6e5b" // the tag "a"
-		hash     = "5b6e8ca9f1c44ed2"
-		version  = "0102030405060708"
-		stamp    = " 0100 " + hash + version
-		page     = "0900000000000000 0700000000000000 0000000000000000"
+		shape   = 0xc81832132cbc84cd
+		hash    = "5b6e8ca9f1c44ed2"
+		version = "0102030405060708"
+		stamp   = " 0100 " + hash + version
+		page    = "0900000000000000 0700000000000000 0000000000000000"
 	)
 	memory, ctx := storetest.NewMemory(), t.Context()
 	records, _ := memory.Open(store.Spec{Name: "shop#tags", Shape: 1})
@@ -195,7 +312,7 @@ func TestStoredBytesStayAsTheyAre(t *testing.T) {
 	}
 	value, absence := append(unhex(t, "00"+stamp), "v a"...), unhex(t, "01"+stamp)
 	require.NoError(t, errors.Join(
-		records.Set(ctx, recordOf, unhex(t, version), time.Hour), log.Set(ctx, "head", unhex(t, page), time.Hour),
+		records.Set(ctx, recordOfA, unhex(t, version), time.Hour), log.Set(ctx, "head", unhex(t, page), time.Hour),
 		entries.Set(ctx, "old", value, time.Hour), entries.Set(ctx, "cut short", value[:10], time.Hour),
 	))
 	p := inStore.start(t, memory)
@@ -207,7 +324,7 @@ func TestStoredBytesStayAsTheyAre(t *testing.T) {
 	assert.Equal(t, absence, stored(entries, "a"))
 
 	p.invalidate("a")
-	assert.Nil(t, stored(records, recordOf))
+	assert.Nil(t, stored(records, recordOfA))
 	assert.Equal(t, unhex(t, page+hash), stored(log, "head"))
 	p.invalidate(many(127, "")...)
 	full := stored(log, "head")

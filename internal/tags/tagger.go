@@ -3,6 +3,7 @@ package tags
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/shardcache/shardcache/internal/engine"
@@ -173,15 +174,23 @@ func (t *Tagger[K, V]) Begin(l *load.Load[K, V]) (settle func()) {
 			}
 		}
 		t.bind(l, since, writes, 0)
+		if slices.ContainsFunc(l.Jobs, func(job load.Job[K, V]) bool { return t.copies(l, &job) }) {
+			t.hold(l, writes)
+		}
 		for i := range l.Jobs {
 			if job := &l.Jobs[i]; job.Tagging != nil {
-				t.settle(since, job, &writes[i], l.Refreshing)
+				t.settle(since, l, job, &writes[i])
 			}
 		}
 	}
 }
 
-func (t *Tagger[K, V]) settle(since *Mark, job *load.Job[K, V], w *Write, refreshing bool) {
+// copies reports whether a job's outcome goes to a tier, and not to the store.
+func (t *Tagger[K, V]) copies(l *load.Load[K, V], job *load.Job[K, V]) bool {
+	return t.Remote && t.Local && job.Reserved && !l.Refreshing
+}
+
+func (t *Tagger[K, V]) settle(since *Mark, l *load.Load[K, V], job *load.Job[K, V], w *Write) {
 	switch tagging := job.Tagging; {
 	case w.Err == nil:
 		if tagging.Current, tagging.Tags = true, w.Tags; t.Remote {
@@ -190,15 +199,13 @@ func (t *Tagger[K, V]) settle(since *Mark, job *load.Job[K, V], w *Write, refres
 	case t.refused(w.Err):
 		// The callers get the value all the same, and any old one is out of date.
 		tagging.TTL = 0
-		return
 	case !t.Remote || errors.Is(w.Err, ErrOvertaken):
 		tagging.Dropped = true
-		return
-	}
-	if t.Remote && t.Local && job.Reserved && !refreshing {
+	case t.copies(l, job):
 		// The tier keeps such a value for a moment, in which only this process's writes must show.
 		w.Err = nil
+		t.Space.unchecked.add(w, l.Started().Add(store.MaxLag).Sub(t.entries.Clock().Now()))
 		t.Space.bindOwn(since, w)
-		job.Tagging.Tags, job.Tagging.Dropped = w.Tags, w.Err != nil
+		tagging.Tags, tagging.Dropped = w.Tags, w.Err != nil
 	}
 }

@@ -25,6 +25,7 @@ import (
 
 	"github.com/shardcache/shardcache/internal/encode"
 	"github.com/shardcache/shardcache/internal/engine"
+	"github.com/shardcache/shardcache/internal/expiry"
 	"github.com/shardcache/shardcache/store"
 )
 
@@ -69,13 +70,14 @@ type Space struct {
 	name     string
 	identity uint64
 	// own hears of this process's invalidations. With a store it serves only the
-	// short-lived copies that a tier makes while the store is out of reach.
+	// short-lived copies that a tier makes while the tags are out of reach.
 	own registry
 
 	// The rest is unused without a store.
-	records *records
-	log     *log
-	queue   queue
+	records   *records
+	log       *log
+	queue     queue
+	unchecked unchecked
 }
 
 // New returns a space that lives in the process.
@@ -83,7 +85,7 @@ func New() *Space { return &Space{identity: random()} }
 
 // Open returns the space of this name in a store. It does no I/O.
 func Open(st store.Store, name string) (*Space, error) {
-	s := &Space{name: name}
+	s := &Space{name: name, unchecked: unchecked{clock: expiry.NewClock()}}
 	var err error
 	if s.records, err = openRecords(st, name+"#tags", s); err != nil {
 		return nil, err
@@ -113,6 +115,7 @@ func (s *Space) Invalidate(ctx context.Context, tags []string) error {
 // A Mark is where a space's invalidations stood at one moment.
 type Mark struct {
 	own, known uint64
+	at         expiry.Time // on the clock of Space.unchecked
 	// head is nil if the store could not tell.
 	head *head
 }
@@ -122,7 +125,7 @@ func (s *Space) Mark(ctx context.Context) *Mark {
 	m := &Mark{own: s.own.position()}
 	if s.Shared() {
 		m.head = s.log.begin(ctx)
-		m.known = s.records.known.position()
+		m.known, m.at = s.records.known.position(), s.unchecked.clock.Now()
 	}
 	return m
 }
@@ -209,5 +212,5 @@ func (s *Space) bindShared(ctx context.Context, since *Mark, writes []Write, pat
 
 func (s *Space) overtook(since *Mark, logged []id, id id, version uint64) bool {
 	_, found := slices.BinarySearch(logged, id)
-	return found || s.records.known.servedOther(id, version, since.known)
+	return found || s.records.known.servedOther(id, version, since.known) || s.unchecked.servedAfter(id, since.at)
 }
