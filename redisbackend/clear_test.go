@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/redistest/gateway"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 
@@ -34,4 +36,30 @@ func TestBareClearLeavesKeysOfOtherTypes(t *testing.T) {
 	f.servers[0].Do("SADD", "test:k:followers", "ann")
 	require.NoError(t, c.Clear(t.Context()))
 	assert.Equal(t, []any{"test:k:followers"}, f.servers[0].Do("KEYS", "test:*"))
+}
+
+func TestAWriteCannotOvertakeTheLastDeletesOfAClearThatHasEnded(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	pass := make(chan struct{})
+	front := redistest.StartGateway(t, server.Addr(), func(c *gateway.Call) {
+		if c.Is("DEL test:k") && ctx.Err() == nil {
+			cancel()
+			<-pass
+		}
+	})
+	c := connect(t, oneAddress(redisbackend.Fixed, front.Addr()))
+	c.set("k", "old")
+	require.ErrorIs(t, c.Clear(ctx), context.Canceled)
+
+	short, stop := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer stop()
+	assert.Error(t, c.Set(short, "k", []byte("early"), time.Hour))
+	close(pass)
+	assert.NotEqual(t, "early", c.get("k"), "it was sent while the DEL was on its way")
+	c.set("k", "later")
+	assert.Equal(t, "later", c.get("k"))
+	assert.Zero(t, c.BacklogBytes())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,11 +42,16 @@ type clearJob struct {
 	// Under clears.mu.
 	finished, abandoned bool
 	callers             int
-	fault               error // why its latest sweep failed
+	fault               error                   // why its latest sweep failed
+	pages               map[*link.Link][]string // the keys whose DELs are on their way
 }
 
 // allKeys stands in the backlog for all keys with a prefix, and is none of them.
 func allKeys(prefix string) wire.Key { return wire.Key{Prefix: prefix + "*"} }
+
+func keyUnder(prefix, stored string) wire.Key {
+	return wire.Key{Prefix: prefix, Text: strings.TrimPrefix(stored, prefix)}
+}
 
 // Clear implements [store.Namespace]. It scans every owner that is up, so it takes
 // time in proportion to all their keys. Those that are down need nothing: their
@@ -69,6 +75,13 @@ func (ns *namespace) Clear(ctx context.Context) error {
 	if job.callers--; !job.finished && !job.abandoned && c.Semantics == Cache {
 		job.abandoned = true
 		c.backlog.hold(allKeys(prefix), false)
+	}
+	if !job.wantedLocked() { // as for any failed write, later ones wait for what is on its way
+		for _, page := range job.pages {
+			for _, stored := range page {
+				c.backlog.hold(keyUnder(prefix, stored), false)
+			}
+		}
 	}
 	return err
 }
@@ -125,14 +138,24 @@ func (job *clearJob) wantedLocked() bool { return job.callers > 0 || job.abandon
 
 var errUnwanted = errors.New("its callers have given up")
 
-// check fails if a job must delete no more.
-func (c *clears) check(job *clearJob) error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// deletePage deletes keys for a job, or fails if that must delete no more.
+func (c *Client) deletePage(prefix string, job *clearJob, l *link.Link, page []string) error {
+	c.clears.mu.Lock()
+	defer c.clears.mu.Unlock()
 	if !job.wantedLocked() {
 		return errUnwanted
 	}
-	return nil
+	job.pages[l] = page
+	c.clears.mu.Unlock()
+	err := deleteKeys(l, page)
+	c.clears.mu.Lock()
+	if delete(job.pages, l); !job.wantedLocked() { // its last caller has held the keys
+		for _, stored := range page {
+			c.backlog.release(keyUnder(prefix, stored), false)
+		}
+		c.loop.Announce()
+	}
+	return err
 }
 
 // scheduleClear returns nil if the backend is closed.
@@ -144,7 +167,7 @@ func (c *Client) scheduleClear(prefix string) *clearJob {
 		return nil
 	}
 	if job == nil {
-		job = &clearJob{done: make(chan struct{})}
+		job = &clearJob{done: make(chan struct{}), pages: map[*link.Link][]string{}}
 		c.clears.next[prefix] = job
 	}
 	job.callers++
@@ -187,9 +210,9 @@ var errUnsteady = errors.New("not all keys have an owner")
 func (c *Client) sweep(prefix string, job *clearJob) error {
 	return c.onAllOwners(func(links []*link.Link) error {
 		s := &sieve{prefix: prefix, nested: map[string]bool{}}
-		err := c.deleteScanned(links, prefix, func(scanned []string) ([]string, error) {
+		err := c.scanForDeletion(links, prefix, func(l *link.Link, scanned []string) error {
 			c.clears.progress.Add(1)
-			return s.own(scanned), c.clears.check(job)
+			return c.deletePage(prefix, job, l, s.own(scanned))
 		})
 		job.spared = s.err()
 		return err
@@ -256,19 +279,19 @@ func onEveryKey(links []*link.Link, scan func(*link.Link) error) error {
 	return err
 }
 
-// A picker returns the keys to delete from one page of a scan, or ends the scan.
-type picker func(scanned []string) ([]string, error)
+// A remover deletes some keys of one page of a scan, or ends the scan.
+type remover func(l *link.Link, scanned []string) error
 
-func (c *Client) deleteScanned(links []*link.Link, prefix string, pick picker) error {
+func (c *Client) scanForDeletion(links []*link.Link, prefix string, remove remover) error {
 	for _, filter := range c.Format.ClearFilters(prefix) {
-		if err := onEveryKey(links, func(l *link.Link) error { return deleteMatching(l, filter, pick) }); err != nil {
+		if err := onEveryKey(links, func(l *link.Link) error { return scanMatching(l, filter, remove) }); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func deleteMatching(l *link.Link, filter []string, pick picker) error {
+func scanMatching(l *link.Link, filter []string, remove remover) error {
 	for cursor := "0"; ; {
 		reply := &l.Do(l.Command("SCAN", append([]string{cursor, "COUNT", scanCount}, filter...)...))[0]
 		if err := l.Failure(reply); err != nil {
@@ -278,11 +301,7 @@ func deleteMatching(l *link.Link, filter []string, pick picker) error {
 		if err != nil {
 			return err
 		}
-		keys, err := pick(page.Elements)
-		if err == nil && len(keys) > 0 {
-			err = deleteKeys(l, keys)
-		}
-		if err != nil || page.Cursor == 0 {
+		if err := remove(l, page.Elements); err != nil || page.Cursor == 0 {
 			return err
 		}
 		cursor = strconv.FormatUint(page.Cursor, 10)
@@ -291,6 +310,9 @@ func deleteMatching(l *link.Link, filter []string, pick picker) error {
 
 func deleteKeys(l *link.Link, keys []string) error {
 	each := len(keys)
+	if each == 0 {
+		return nil
+	}
 	if l.Kind == wire.Cluster {
 		each = 1
 	}

@@ -61,12 +61,12 @@ func (o *overflow) run(c *Client) {
 }
 
 func (c *Client) deleteFiltered(f *keyFilter) error {
-	matching := func(scanned []string) ([]string, error) {
-		return slices.DeleteFunc(scanned, func(stored string) bool { return !f.mayHold(wire.Key{Text: stored}) }), nil
+	matching := func(l *link.Link, scanned []string) error {
+		return deleteKeys(l, slices.DeleteFunc(scanned, func(stored string) bool { return !f.mayHold(wire.Key{Text: stored}) }))
 	}
 	return c.onAllOwners(func(links []*link.Link) error {
 		for prefix := range f.prefixes {
-			if err := c.deleteScanned(links, prefix, matching); err != nil {
+			if err := c.scanForDeletion(links, prefix, matching); err != nil {
 				return err
 			}
 		}
