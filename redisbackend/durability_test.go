@@ -177,3 +177,19 @@ func TestAnAbandonedDeleteOutlivesAConnectionThatNeverCarriedIt(t *testing.T) {
 	c.links[0].Heal()
 	eventually(t, "the key is deleted", func() bool { return server.Do("EXISTS", "test:last") == int64(0) })
 }
+
+func TestAnAbandonedDeleteWaitsForAnAbandonedSetOfItsKey(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 1)
+	c, server := f.connectRelayed(redisbackend.Options{Mode: redisbackend.Fixed}), f.servers[0]
+	c.set("k", "old")
+	c.links[0].Stall()
+	short, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	require.Error(t, c.Set(short, "k", []byte("new"), time.Hour))
+	require.ErrorIs(t, c.Delete(endedContext(t), "k"), context.Canceled)
+	time.Sleep(100 * time.Millisecond) // for a Delete that does not wait to be lost with the Set
+	c.links[0].Cut()
+	c.links[0].Heal()
+	eventually(t, "the key is deleted", func() bool { return server.Do("EXISTS", "test:k") == int64(0) })
+}

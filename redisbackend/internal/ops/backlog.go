@@ -160,7 +160,8 @@ func (l *backlog) pass() (left int, progressed bool) {
 	l.drainInboxLocked()
 	c, before, advance := l.client, len(l.writes), l.advanceInvalidation
 	if c.Semantics == Store {
-		advance = l.advanceAsAsked
+		landing := map[wire.Key]bool{}
+		advance = func(o *leftover) (sent, done bool) { return l.advanceAsAsked(o, landing) }
 	}
 	l.writes = slices.DeleteFunc(l.writes, func(o *leftover) bool {
 		if o.ticket.Valid() {

@@ -30,14 +30,19 @@ func (l *backlog) isLate(o *leftover) bool {
 // owed reports whether a write is a Delete that is known to have had no effect so far.
 func (w *write) owed() bool { return w.deletes && w.fate == undone && !w.unanswered }
 
-func (l *backlog) advanceAsAsked(o *leftover) (sent, done bool) {
+// advanceAsAsked is given the leftovers in their order. Landing collects the keys whose
+// values are on the wire, which a later Delete must not overtake.
+func (l *backlog) advanceAsAsked(o *leftover, landing map[wire.Key]bool) (sent, done bool) {
+	if o.ticket.Valid() && o.sendsValue {
+		landing[o.key] = true
+	}
 	if o.ticket.Valid() || !o.owed() {
 		return false, !o.ticket.Valid()
 	}
 	c := l.client
 	t, now := c.Fleet.Snapshot()
 	late, refused := l.isLate(o), wire.IsRefusal(o.cause)
-	if late && refused || !o.plan(t, now) {
+	if late && refused || landing[o.key] || !o.plan(t, now) {
 		return false, late || t.Route(now, o.key).Verdict == routing.Unreachable
 	}
 	o.sendDelete()
