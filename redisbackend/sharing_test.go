@@ -5,6 +5,7 @@ import (
 	"log/slog"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -158,6 +159,47 @@ func TestFixedRefusesAClientThatStartedOutOfReach(t *testing.T) {
 	assert.ErrorContains(t, second.Set(t.Context(), keys[0], "other"), "Options.NodesVersion")
 	assert.ErrorContains(t, second.Clear(t.Context()), "Options.NodesVersion")
 	assert.Equal(t, len(keys), countIn(t, first, keys))
+}
+
+func TestFixedReportsNoSuccessAtANodeBeforeItHasReadItsRecord(t *testing.T) {
+	t.Parallel()
+	f, ctx := startFleet(t, 2), t.Context()
+	mustOpenAs(t, "app", fixedOn(f.nodes()...))
+
+	link := redistest.StartRelay(t, f.servers[1].Addr())
+	link.Cut()
+	wrong := mustOpenAs(t, "app", fixedOn(redisbackend.Node{Name: "b", URL: link.Addr()}))
+	var callers sync.WaitGroup
+	for _, call := range []func() error{
+		func() error { return wrong.Set(ctx, "a", "misplaced") },
+		func() error { return wrong.Delete(ctx, "b") },
+		func() error { _, _, err := wrong.Get(ctx, "c"); return err },
+		func() error { _, err := wrong.GetMany(ctx, someKeys(5)); return err },
+	} {
+		callers.Go(func() {
+			eventually(t, "the call is refused", func() bool {
+				err := call()
+				return !assert.Error(t, err) || strings.Contains(err.Error(), `only they have "a"`)
+			})
+		})
+	}
+	time.Sleep(100 * time.Millisecond) // for the calls to wait for the node
+	link.Heal()
+	callers.Wait()
+}
+
+func TestFixedUsesANodeThatWasDownWhenItsCacheWasOpened(t *testing.T) {
+	t.Parallel()
+	f, ctx := startFleet(t, 2), t.Context()
+	link, nodes := redistest.StartRelay(t, f.servers[1].Addr()), f.nodes()
+	nodes[1].URL = link.Addr()
+	link.Refuse()
+	cache, keys := mustOpenAs(t, "app", fixedOn(nodes...)), someKeys(20)
+	assert.True(t, slices.ContainsFunc(keys, func(key string) bool { return cache.Set(ctx, key, "v") == nil }), "the other node serves")
+	require.NoError(t, link.Listen())
+	for _, key := range keys {
+		eventually(t, "a write succeeds", func() bool { return cache.Set(ctx, key, "v") == nil })
+	}
 }
 
 func TestFixedPutsBackALostRecord(t *testing.T) {

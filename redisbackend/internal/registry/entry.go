@@ -13,9 +13,13 @@ type Entry struct {
 	layout  *Layout
 	durable atomic.Bool // some cache of this name has no TTL
 	refusal atomic.Pointer[error]
+	// admitted says that some check has passed. Until then no cache has the entry.
+	admitted atomic.Bool
+	// unread holds the nodes whose records have never been read, each with the ID of the
+	// server that was last asked. It is nil if there are none, and changes after refusal.
+	unread atomic.Pointer[map[string]uint64]
 
 	mu        sync.Mutex        // held through a check
-	checked   bool              // at least once
 	conflicts map[string]string // by node, as of its server's latest answer
 	// undo holds this client's writes, by server, until all servers have agreed with it
 	// at once. If it meets a conflict before then, it is the newcomer, and takes them
@@ -32,6 +36,19 @@ func (e *Entry) Err() error {
 		return *refusal
 	}
 	return nil
+}
+
+// Complete reports whether every node's record has been read at some time.
+func (e *Entry) Complete() bool { return e.unread.Load() == nil }
+
+// Awaits reports whether a server is about to be asked for the first record of its
+// node. Until then, the cache may have its keys in the wrong place there.
+func (e *Entry) Awaits(node string, id uint64) bool {
+	if unread := e.unread.Load(); unread != nil {
+		asked, ok := (*unread)[node]
+		return ok && id != 0 && id != asked
+	}
+	return false
 }
 
 // A reading is one server's part in a check.
@@ -62,17 +79,31 @@ func (e *Entry) check(ctx context.Context, servers []Server) (newlyRefused error
 
 	if refusal != nil {
 		e.withdraw(ctx, readings)
-		if admitted := e.refusal.Swap(&refusal) == nil && e.checked; admitted {
+		if e.refusal.Swap(&refusal) == nil && e.admitted.Load() {
 			newlyRefused = refusal
 		}
 	} else {
 		e.refusal.Store(nil)
+		e.admitted.Store(true)
 		if answers(readings) == len(servers) {
 			e.undo = nil
 		}
 	}
-	e.checked = true
+	e.unread.Store(e.unreadAmong(servers))
 	return newlyRefused
+}
+
+func (e *Entry) unreadAmong(servers []Server) *map[string]uint64 {
+	unread := map[string]uint64{}
+	for _, s := range servers {
+		if _, read := e.conflicts[s.Node]; !read {
+			unread[s.Node] = s.ID
+		}
+	}
+	if len(unread) == 0 || e.layout == nil {
+		return nil
+	}
+	return &unread
 }
 
 func (e *Entry) judge(readings []*reading, servers []Server) (refusal error) {

@@ -94,13 +94,15 @@ func (r *Registry) Run(ctx context.Context) {
 			return
 		}
 		servers := r.config.Servers()
-		if time.Since(checkedAt) < checkEvery && slices.EqualFunc(servers, checked, func(a, b Server) bool { return a.ID == b.ID }) {
-			continue
-		}
+		due := time.Since(checkedAt) >= checkEvery || !slices.EqualFunc(servers, checked, func(a, b Server) bool { return a.ID == b.ID })
 		for _, e := range r.open() {
-			r.check(ctx, e, servers)
+			if due || slices.ContainsFunc(servers, func(s Server) bool { return e.Awaits(s.Node, s.ID) }) {
+				r.check(ctx, e, servers)
+			}
 		}
-		checked, checkedAt = servers, time.Now()
+		if due {
+			checked, checkedAt = servers, time.Now()
+		}
 	}
 }
 
@@ -108,10 +110,10 @@ func (r *Registry) open() (entries []*Entry) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for name, pointer := range r.entries {
-		if e := pointer.Value(); e != nil {
-			entries = append(entries, e)
-		} else {
+		if e := pointer.Value(); e == nil {
 			delete(r.entries, name)
+		} else if e.admitted.Load() {
+			entries = append(entries, e)
 		}
 	}
 	return entries

@@ -132,3 +132,20 @@ func TestOnlyCachesInUseAreKeptOnRecord(t *testing.T) {
 		assert.Zero(t, asked.Load())
 	})
 }
+
+func TestACacheThatWasRefusedAtOnceNeverWritesItsRecord(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var held atomic.Value
+		held.Store(`{"format":1,"digest":"0"}`)
+		r := over(layoutOf(t, nil, 0, "a"), []registry.Server{{Node: "a", ID: 1, Eval: func(_ context.Context, _, _ string, swap ...string) (any, error) {
+			assert.Empty(t, swap)
+			return []any{held.Load(), int64(-1)}, nil
+		}}})
+		go r.Run(t.Context())
+		entry, err := r.Register(t.Context(), "app", true)
+		require.Error(t, err)
+		held.Store("") // the server has restarted
+		time.Sleep(5 * time.Second)
+		runtime.KeepAlive(entry)
+	})
+}
