@@ -30,22 +30,22 @@ func (t Time) Sub(earlier Time) time.Duration {
 	return time.Duration(t - earlier)
 }
 
-// Clock is the monotonic clock. Its copies share their latest reading: see [Clock.Recent].
+// Clock is the monotonic clock, with the time added for which the machine was suspended.
+// Its copies share their latest reading: see [Clock.Recent].
 type Clock struct {
 	latest *reading // nil if no reading may be reused
 	// offset is start on the scale of leases.
 	offset Time
 	start  time.Time
+	// slept is the time for which the machine had been suspended at start.
+	slept time.Duration
 }
 
 // NewClock returns a clock that starts now.
 func NewClock() Clock {
 	start := time.Now()
-	return Clock{newReading(start), leaseTime(start), start}
+	return Clock{newReading(start), leaseTime(start), start, machine.slept()}
 }
-
-// At returns the clock's reading at t.
-func (c *Clock) At(t time.Time) Time { return Time(t.Sub(c.start)) }
 
 // Simulated reports whether a result of time.Now comes from a bubble of
 // testing/synctest, whose clock has no monotonic reading. A timer that is made
@@ -53,7 +53,9 @@ func (c *Clock) At(t time.Time) Time { return Time(t.Sub(c.start)) }
 func Simulated(now time.Time) bool { return now == now.Round(0) } //nolint:staticcheck // Equal ignores the reading
 
 // Now returns the time since the clock started.
-func (c *Clock) Now() Time { return Time(time.Since(c.start)) }
+func (c *Clock) Now() Time { return leaseNow() - c.offset }
 
 // Wall returns t as a time.Time, which keeps its monotonic reading.
-func (c *Clock) Wall(t Time) time.Time { return c.start.Add(time.Duration(t)) }
+func (c *Clock) Wall(t Time) time.Time {
+	return c.start.Add(time.Duration(t) - (machine.slept() - c.slept))
+}

@@ -79,8 +79,7 @@ func (j *Janitor) armLocked() {
 	if j.stopped || j.sweeping || j.Due() >= j.wake && !j.simulated.Load() {
 		return
 	}
-	reading := time.Now()
-	now, simulated := j.clock.At(reading), Simulated(reading)
+	now, simulated := j.clock.Now(), Simulated(time.Now())
 	if simulated != j.simulated.Swap(simulated) || simulated && (now < j.armed || now > j.wake) {
 		j.wake = Never // it was planned on another clock
 	}

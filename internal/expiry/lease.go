@@ -9,7 +9,13 @@ import (
 // the time of any synctest bubble, so that times on it are positive.
 var leaseEpoch = time.Now().Add(-100 * 365 * 24 * time.Hour)
 
-func leaseTime(t time.Time) Time { return Time(max(t.Sub(leaseEpoch), 1)) }
+func leaseTime(t time.Time) Time { return Time(max(t.Sub(leaseEpoch), 1)).Add(machine.slept()) }
+
+func leaseNow() Time {
+	awake := time.Since(leaseEpoch)
+	machine.checkIfDue(awake)
+	return Time(awake + machine.slept())
+}
 
 // A Lease is a deadline that many entries share, and that its owner keeps pushing
 // out. It is safe for concurrent use, and the zero value does not hold.
@@ -29,7 +35,7 @@ func (l *Lease) Extend(until time.Time) {
 
 // Revoke ends the lease for good.
 func (l *Lease) Revoke() {
-	for now := int64(leaseTime(time.Now())); ; {
+	for now := int64(leaseNow()); ; {
 		if old := l.end.Load(); old < 0 || l.end.CompareAndSwap(old, -max(min(old, now), 1)) {
 			return
 		}
@@ -37,10 +43,13 @@ func (l *Lease) Revoke() {
 }
 
 // Holds reports whether the lease holds now.
-func (l *Lease) Holds() bool { return int64(time.Since(leaseEpoch)) < l.end.Load() }
+func (l *Lease) Holds() bool { return int64(leaseNow()) < l.end.Load() }
 
 // HoldsAt reports whether the lease holds at t.
-func (l *Lease) HoldsAt(t time.Time) bool { return int64(leaseTime(t)) < l.end.Load() }
+func (l *Lease) HoldsAt(t time.Time) bool {
+	machine.checkIfDue(t.Sub(leaseEpoch))
+	return int64(leaseTime(t)) < l.end.Load()
+}
 
 // Covers reports whether a lease holds. now is as for [Near].
 func (c *Clock) Covers(l *Lease, now Time) bool { return !c.Passed(Time(l.end.Load())-c.offset, now) }

@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/shardcache/shardcache/internal/expiry"
+
 	"github.com/shardcache/shardcache/store"
 )
 
@@ -24,7 +26,7 @@ const ReadTicks = int(250 * time.Millisecond / Tick)
 type Loop struct {
 	writeTicks int
 
-	clock   *clock
+	clock   expiry.Clock
 	ticks   atomic.Int64
 	changed atomic.Pointer[chan struct{}]
 	closed  atomic.Bool
@@ -37,7 +39,7 @@ type Loop struct {
 
 // New returns a loop that does not tick until Start. A write may take writeLimit.
 func New(writeLimit time.Duration) *Loop {
-	l := &Loop{writeTicks: int(writeLimit / Tick), clock: newClock()}
+	l := &Loop{writeTicks: int(writeLimit / Tick), clock: expiry.NewClock()}
 	l.ctx, l.cancel = context.WithCancel(context.Background())
 	l.changed.Store(new(make(chan struct{})))
 	return l
@@ -101,7 +103,7 @@ func (l *Loop) Err(ctx context.Context) error {
 }
 
 // Now returns the time since New, including any for which the machine was suspended.
-func (l *Loop) Now() time.Duration { return l.clock.now() }
+func (l *Loop) Now() time.Duration { return time.Duration(l.clock.Now()) }
 
 // WriteTicks returns the time that a write may take, and any call that waits as long.
 func (l *Loop) WriteTicks() int { return l.writeTicks }
