@@ -173,7 +173,7 @@ func (w *writer) command(i int) rueidis.Completed {
 	case c.Value == nil:
 		return w.Command("DEL", args[1])
 	}
-	if args = append(args, rueidis.BinaryString(c.Value.Bytes)); c.Millis != link.Forever {
+	if args = append(args, rueidis.BinaryString(c.Value)); c.Millis != link.Forever {
 		if c.Millis != w.millis {
 			w.millis, w.millisText = c.Millis, w.Decimal(uint64(c.Millis))
 		}

@@ -97,26 +97,23 @@ func (*Enveloped) Life(ttl time.Duration) int64 {
 	return lifeMillis(ttl)
 }
 
-// Encode implements [Format].
-func (*Enveloped) Encode(c *Cache, e Entry) (*link.Buffer, int64) {
-	h := header{kind: plainValue, stamp: e.Stamp + c.Shape, epoch: storedEpoch(e.Epoch), serial: newSerial(e.Stamp)}
+func (c *Cache) encodeEnveloped(room *link.Arena, e *Entry) (stored []byte, millis int64) {
+	h, value := header{kind: plainValue, stamp: e.Stamp + c.Shape, epoch: storedEpoch(e.Epoch), serial: newSerial(e.Stamp)}, e.Value
 	switch {
 	case e.NotFound:
-		h.kind, e.Value = absence, nil
+		h.kind, value = absence, nil
 	case c.Ages || c.GraceMillis > 0:
 		h.kind, h.life, h.tail = timedValue, e.Millis, c.GraceMillis
 	}
-	b := link.BorrowBuffer(fullHeaderSize + len(e.Value))
-	b.Bytes = append(h.appendTo(b.Bytes), e.Value...)
-	c.ValueSize.note(len(b.Bytes))
-	return b, e.Millis + h.tail
+	stored = append(h.appendTo(room.Room(fullHeaderSize+len(value))), value...)
+	c.ValueSize.note(len(stored))
+	return stored, e.Millis + h.tail
 }
 
-// Decode implements [Format].
-func (*Enveloped) Decode(c *Cache, reply rueidis.RedisMessage, q Query) (r Result, _ error) {
-	stored, left, answered := Stored(&reply)
+func (c *Cache) decodeEnveloped(reply *rueidis.RedisMessage, q *Query, r *Result) {
+	stored, left, answered := Stored(reply)
 	if !answered {
-		return r, nil
+		return
 	}
 	if stored != nil {
 		c.ValueSize.note(len(stored))
@@ -128,7 +125,8 @@ func (*Enveloped) Decode(c *Cache, reply rueidis.RedisMessage, q Query) (r Resul
 	}
 	ours := ok && h.stamp == q.Stamp+c.Shape
 	if !q.Timed && (ours && h.tail > 0 || q.Claims && h.tokenTail > 0) {
-		return Result{Again: true}, nil
+		r.Again = true
+		return
 	}
 	if !ours && h.token != 0 && left >= h.tokenTail {
 		r.Loading = disguise(h.token)
@@ -140,7 +138,6 @@ func (*Enveloped) Decode(c *Cache, reply rueidis.RedisMessage, q Query) (r Resul
 		}
 		h.describe(c, value, floor, left, &r.Found)
 	}
-	return r, nil
 }
 
 // disguise makes a claim of another shape or an old stamp one that callers wait for,
@@ -216,7 +213,7 @@ func (*Enveloped) Step(b *link.Batch, s *link.Step, cached bool) rueidis.Complet
 	case s.Verb == link.Claim:
 		first, second = b.Decimal(uint64(storedEpoch(s.Epoch))), b.Decimal(s.Seen)
 	case s.Value != nil:
-		first, second = rueidis.BinaryString(s.Value.Bytes), b.Decimal(uint64(s.Millis))
+		first, second = rueidis.BinaryString(s.Value), b.Decimal(uint64(s.Millis))
 	}
 	command, text := envelopedClaim.call(cached)
 	return b.Command(command, text, "1", b.Key(s.Key),

@@ -26,8 +26,6 @@ import (
 const MaxNameSize = 1024
 
 // A Format is one way to store caches. It is safe for concurrent use.
-//
-// Its methods take and return values, not pointers, which would escape to the heap.
 type Format interface {
 	link.Encoder
 
@@ -42,11 +40,6 @@ type Format interface {
 
 	// Life returns the argument of PX, [link.Forever], or zero for a TTL too short to store.
 	Life(ttl time.Duration) (millis int64)
-	// Encode returns the bytes for an entry, if there are any, and the life of its key.
-	Encode(c *Cache, e Entry) (*link.Buffer, int64)
-	// Decode says what the reply for one key amounts to. The error says why it is
-	// unreachable, if the reply tells.
-	Decode(c *Cache, reply rueidis.RedisMessage, q Query) (Result, error)
 
 	// Marker returns the key that every write of k must delete on a server of the
 	// given kind, or "" if there is none.
@@ -74,6 +67,27 @@ type Cache struct {
 	Ages        bool
 
 	ValueSize SizeEstimate
+}
+
+// Encode returns the bytes for an entry, if there are any, and the life of its key.
+//
+// It and Decode run for every key. Behind an interface their arguments would escape
+// to the heap, or else have to be copied.
+func (c *Cache) Encode(room *link.Arena, e *Entry) (stored []byte, millis int64) {
+	if c.Raw {
+		return c.encodeRaw(room, e), e.Millis
+	}
+	return c.encodeEnveloped(room, e)
+}
+
+// Decode fills in a zero Result from the reply for one key. The error says why the key
+// is unreachable, if the reply tells.
+func (c *Cache) Decode(reply *rueidis.RedisMessage, q *Query, r *Result) error {
+	if c.Raw {
+		return c.decodeRaw(reply, q, r)
+	}
+	c.decodeEnveloped(reply, q, r)
+	return nil
 }
 
 // An Entry is a value to store, or the record that a loader found none.

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 	"github.com/shardcache/shardcache/store"
 )
@@ -67,8 +68,8 @@ func TestEntryFormatIsPinned(t *testing.T) {
 }
 
 func TestTheStampIsStoredWithTheShapeAdded(t *testing.T) {
-	encoded, _ := enveloped.Encode(&Cache{Shape: 0x10}, Entry{Value: []byte("hi"), Millis: 1, Stamp: 0x0102030405060708, Epoch: 5})
-	assert.Regexp(t, "^01"+"1807060504030201"+"05000000"+"......"+"6869$", hex.EncodeToString(encoded.Bytes))
+	encoded, _ := (&Cache{Shape: 0x10}).Encode(new(link.Arena), &Entry{Value: []byte("hi"), Millis: 1, Stamp: 0x0102030405060708, Epoch: 5})
+	assert.Regexp(t, "^01"+"1807060504030201"+"05000000"+"......"+"6869$", hex.EncodeToString(encoded))
 }
 
 const goldenPair = "04 0100000000000000 00000000 000000 000000000000 000000000000 0600000000000000 07000000 080000000000" +
@@ -133,9 +134,9 @@ func FuzzEntry(f *testing.F) {
 		}
 
 		millis := 1 + enveloped.Life(time.Duration(left))
-		encoded, life := enveloped.Encode(c, Entry{Value: data, Millis: millis, Stamp: 1, Epoch: 2})
+		encoded, life := c.Encode(new(link.Arena), &Entry{Value: data, Millis: millis, Stamp: 1, Epoch: 2})
 		h, found = header{}, store.Found{}
-		value, ok := h.parse(encoded.Bytes)
+		value, ok := h.parse(encoded)
 		require.True(t, ok)
 		h.describe(c, value, 2, life, &found)
 		require.True(t, found.State == store.Present && found.Value != nil && string(found.Value) == string(data))

@@ -94,24 +94,21 @@ func (*Raw) Life(ttl time.Duration) int64 {
 	return lifeMillis(ttl)
 }
 
-// Encode implements [Format]. An absence has no bytes.
-func (*Raw) Encode(c *Cache, e Entry) (*link.Buffer, int64) {
+// encodeRaw returns no bytes for an absence.
+func (c *Cache) encodeRaw(room *link.Arena, e *Entry) []byte {
 	if e.NotFound {
-		return nil, e.Millis
+		return nil
 	}
-	b := link.BorrowBuffer(len(e.Value))
-	b.Bytes = append(b.Bytes, e.Value...)
 	c.ValueSize.note(len(e.Value))
-	return b, e.Millis
+	return append(room.Room(len(e.Value)), e.Value...)
 }
 
 var errWrongType = errors.New("the key holds another type than a string")
 
-// Decode implements [Format].
-func (*Raw) Decode(c *Cache, reply rueidis.RedisMessage, q Query) (r Result, err error) {
-	whole, err := describeRaw(c, &reply, &r.Found)
+func (c *Cache) decodeRaw(reply *rueidis.RedisMessage, q *Query, r *Result) error {
+	whole, err := describeRaw(c, reply, &r.Found)
 	r.Again, r.Untracked = r.State == store.Missing && q.Claims && !q.Timed, !whole
-	return r, err
+	return err
 }
 
 // describeRaw also reports whether the server has read both the key and its marker.
@@ -206,7 +203,7 @@ func (*Raw) Step(b *link.Batch, s *link.Step, cached bool) rueidis.Completed {
 	var words [8]string
 	args := append(words[:0], text, "2", b.Key(s.Key), b.Beside(markerPrefix, s.Key), verb, b.Binary(uint64(s.Token)), millis)
 	if s.Value != nil {
-		args = append(args, rueidis.BinaryString(s.Value.Bytes))
+		args = append(args, rueidis.BinaryString(s.Value))
 	}
 	return b.Command(command, args...)
 }

@@ -63,7 +63,7 @@ func (l *Link) WriteOne(ctx context.Context, c Change) (WriteTicket, error) {
 	if ctx.Done() != nil {
 		return l.Writes.Add(ctx, c, c.Size())
 	}
-	return l.Writes.AddAndSend(ctx, c, c.Size(), func(_ context.Context, changes []Change) ([]error, bool) {
+	return l.Writes.AddAndSend(ctx, c, c.Size(), func(_ context.Context, changes []Change) ([]Receipt, bool) {
 		return l.write(changes), true
 	})
 }

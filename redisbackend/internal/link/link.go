@@ -22,12 +22,6 @@ const (
 	resizeTicks    = int(500 * time.Millisecond / runloop.Tick)
 )
 
-var (
-	queueLimits = merge.Limits{Items: 512, Bytes: 1 << 20, Waiting: 64, Early: 3}
-	// Plain reads are so quick that the round trips of a large batch count.
-	readLimits = merge.Limits{Items: 1024, Bytes: 1 << 20, Waiting: 64, Early: 3}
-)
-
 // A Link is the connection that carries a node's data, and the queues that feed
 // it. They end together, so a call reaches the server that its caller chose.
 type Link struct {
@@ -39,11 +33,11 @@ type Link struct {
 	// PatientReads is Reads, but is not given up while the server may yet answer.
 	Reads, TimedReads, PatientReads *ReadQueue
 	Steps                           *merge.Queue[Step, Outcome]
-	Writes                          *merge.Queue[Change, error]
+	Writes                          *merge.Queue[Change, Receipt]
 
 	// recalls carries deletes that chase abandoned writes, and so must not wait
 	// for a place in their window.
-	recalls *merge.Queue[Change, error]
+	recalls *merge.Queue[Change, Receipt]
 	pings   *merge.Queue[struct{}, struct{}]
 	calls   *merge.Queue[Call, []rueidis.RedisResult]
 	sized   []queue // those whose window follows the distance to the server
@@ -55,7 +49,6 @@ type Link struct {
 	busy        atomic.Int32 // requests in flight
 	fastestTrip atomic.Int64 // in nanoseconds, since the latest resize
 	pipelined   atomic.Bool  // requests have overlapped, so the client has goroutines of its own
-	writtenAt   atomic.Int64
 	broken      atomic.Bool
 	flowing     atomic.Bool
 	watchdog    watchdog
@@ -69,11 +62,16 @@ type queue interface {
 
 func newLink(n *Node, c *wire.Conn) *Link {
 	l := &Link{Conn: c, Node: n, config: n.config, watchdog: watchdog{progress: c.Progress()}}
+	// Among several servers, one already works while the callers of another wake.
+	queueLimits := merge.Limits{Items: 512, Bytes: 1 << 20, Waiting: 64, Early: 3, Split: n.alone && c.Kind != wire.Cluster}
+	readLimits := queueLimits
+	readLimits.Items *= 2 // plain reads are so quick that the round trips of a large batch count
 	read := func(keys []wire.Key) []rueidis.RedisMessage { return l.read(keys, false) }
 	l.Reads, l.PatientReads = merge.New(readLimits, 1, read), merge.New(readLimits, 1, read)
 	l.TimedReads = merge.New(queueLimits, 1, func(keys []wire.Key) []rueidis.RedisMessage { return l.read(keys, true) })
 	l.Steps = merge.New(queueLimits, 1, l.sendSteps)
 	l.Writes, l.recalls = merge.New(queueLimits, 1, l.write), merge.New(queueLimits, maxWindow, l.write)
+	l.Writes.Hold = n.holdWriters
 	l.pings = merge.New(queueLimits, 1, func([]struct{}) []struct{} { l.Ping(); return nil })
 	l.calls = merge.New(queueLimits, 1, l.sendCalls)
 	l.sized = []queue{l.Reads, l.TimedReads, l.PatientReads, l.Steps, l.Writes, l.calls}

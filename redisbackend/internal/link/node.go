@@ -25,9 +25,11 @@ type Node struct {
 
 	config   *Config
 	capacity wire.Capacity
+	alone    bool                 // the fleet had no other node when it was made
 	link     atomic.Pointer[Link] // nil while there is none
 	tracked  atomic.Pointer[Link] // likewise
 
+	barrier atomic.Pointer[Barrier]       // nil if writes have none
 	reached atomic.Pointer[wire.Endpoint] // where the latest control connection led
 
 	login       atomic.Pointer[wire.Login]
@@ -54,7 +56,7 @@ type Stats struct {
 // NewNode returns a node with no connection, for a fleet of the given size.
 func NewNode(config *Config, e wire.Endpoint, fleetSize int) *Node {
 	n := &Node{
-		Endpoint: e, config: config, capacity: wire.DataCapacity(fleetSize),
+		Endpoint: e, config: config, capacity: wire.DataCapacity(fleetSize), alone: fleetSize == 1,
 		wake: make(chan struct{}, 1), probed: make(chan struct{}), stopLocator: func() {},
 	}
 	if e.Locator != nil {

@@ -32,7 +32,8 @@ type Step struct {
 // An Outcome is what came of a step.
 type Outcome uint8
 
-// The outcomes. A step is Unknown if it was not sent, or not answered.
+// The outcomes. A step is Unknown if it was not sent, or not answered. Only then
+// may the client still be writing its value.
 const (
 	Unknown Outcome = iota
 	Declined
@@ -56,13 +57,10 @@ func (l *Link) sendSteps(steps []Step) []Outcome {
 	for i := range steps {
 		if err := l.Failure(&replies[i]); wire.IsFull(err) {
 			outcomes[i] = NoRoom
-		} else if done, err := replies[i].AsBool(); err != nil {
-			continue // the client may still hold the value
-		} else if outcomes[i] = Declined; done {
+		} else if done, err := replies[i].AsBool(); done {
 			outcomes[i] = Done
-		}
-		if value := steps[i].Value; value != nil {
-			value.Release()
+		} else if err == nil {
+			outcomes[i] = Declined
 		}
 	}
 	return outcomes

@@ -12,25 +12,52 @@ import (
 // Forever is the life, in milliseconds, of a key with no expiry.
 const Forever = -1
 
-// A Change is one key to set or delete.
+// A Change is one key to set or delete. The link has done with its value once it has
+// succeeded. After a failure, the client may still be writing it.
 type Change struct {
 	Key    wire.Key
-	Value  *Buffer // as it is stored, and the link's to release; nil to delete
-	Millis int64   // the key's life
+	Value  []byte // as it is stored; nil to delete
+	Millis int64  // the key's life
 
 	withdrawn bool
 }
 
+// A Receipt is what came of a change.
+type Receipt struct {
+	Failure    error
+	AnsweredAt time.Duration // the answer came no later
+}
+
 // A WriteTicket stands for one change in a link's Writes.
-type WriteTicket = merge.Ticket[Change, error]
+type WriteTicket = merge.Ticket[Change, Receipt]
+
+// A Barrier holds back the writes of one term until they would outlast a failover.
+type Barrier interface {
+	// Passed reports whether a write that was answered before a time may be acknowledged,
+	// and if not, whether that can still come. Otherwise the write may have been lost.
+	Passed(answeredAt time.Duration) (passed, open bool)
+	// Next asks for the barrier to be moved past that time. The channel is closed when that
+	// has been tried, and within a few ticks.
+	Next(answeredAt time.Duration) <-chan struct{}
+}
+
+// HoldWritersAt lets the callers of a batch of writes sleep on until a barrier has moved.
+// That only saves time: each must still see to it that its write has passed.
+func (n *Node) HoldWritersAt(b Barrier) { n.barrier.Store(&b) }
+
+func (n *Node) holdWriters(receipts []Receipt) <-chan struct{} {
+	b := n.barrier.Load()
+	if b == nil || len(receipts) != 1 || receipts[0].Failure != nil {
+		return nil
+	}
+	if passed, open := (*b).Passed(receipts[0].AnsweredAt); passed || !open {
+		return nil
+	}
+	return (*b).Next(receipts[0].AnsweredAt)
+}
 
 // Size returns the bytes that the change adds to a request.
-func (c Change) Size() int {
-	if c.Value == nil {
-		return c.Key.Size()
-	}
-	return c.Key.Size() + len(c.Value.Bytes)
-}
+func (c *Change) Size() int { return c.Key.Size() + len(c.Value) }
 
 // Withdraw takes a change out of its queue, unless it has been sent. The ticket
 // then means nothing.
@@ -44,42 +71,39 @@ func (l *Link) Withdraw(t WriteTicket) (withdrawn bool) {
 // for the backlog, so it may fail.
 func (l *Link) Recall(k wire.Key) { _, _ = l.recalls.Add(runloop.NoWait, Change{Key: k}, k.Size()) }
 
-// WrittenAt returns a time by which every write whose ticket has yielded was answered. It
-// is the same for a whole batch, however late its callers wake.
-func (l *Link) WrittenAt() time.Duration { return time.Duration(l.writtenAt.Load()) }
-
-// write returns the failure of each change, or nil if there is none.
-func (l *Link) write(changes []Change) []error {
-	if slices.ContainsFunc(changes, isWithdrawn) {
-		return l.writeRemaining(changes)
-	}
-	b := l.newBatch()
-	defer b.release()
-	failures := l.config.Encoder.Write(b, changes)
-	for now := int64(l.config.Loop.Now()); ; {
-		if last := l.writtenAt.Load(); last >= now || l.writtenAt.CompareAndSwap(last, now) {
-			break
+// write returns a receipt for each change, or one for all if none has failed.
+func (l *Link) write(changes []Change) []Receipt {
+	failures := l.writeRemaining(changes)
+	receipts, now := make([]Receipt, max(1, len(failures))), l.config.Loop.Now()
+	for i := range receipts {
+		if receipts[i].AnsweredAt = now; failures != nil {
+			receipts[i].Failure = failures[i]
 		}
 	}
-	for i, c := range changes {
-		// After a failure the client may still hold the value.
-		if c.Value != nil && (failures == nil || failures[i] == nil) {
-			c.Value.Release()
-		}
-	}
-	return failures
+	return receipts
 }
 
 func isWithdrawn(c Change) bool { return c.withdrawn }
 
+// writeRemaining sends the changes that have not been withdrawn. It returns the failure
+// of each change, or nil if there is none.
 func (l *Link) writeRemaining(changes []Change) []error {
-	remaining := slices.DeleteFunc(slices.Clone(changes), isWithdrawn)
+	remaining := changes
+	if slices.ContainsFunc(changes, isWithdrawn) {
+		remaining = slices.DeleteFunc(slices.Clone(changes), isWithdrawn)
+	}
 	if len(remaining) == 0 {
 		return nil
 	}
-	theirs, failures := l.write(remaining), make([]error, len(changes))
+	b := l.newBatch()
+	defer b.release()
+	theirs := l.config.Encoder.Write(b, remaining)
+	if theirs == nil || len(remaining) == len(changes) {
+		return theirs
+	}
+	failures := make([]error, len(changes))
 	for i, c := range changes {
-		if !c.withdrawn && theirs != nil {
+		if !c.withdrawn {
 			failures[i], theirs = theirs[0], theirs[1:]
 		}
 	}

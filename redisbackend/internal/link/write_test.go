@@ -47,8 +47,8 @@ func TestAWithdrawnChangeIsNotSentAndItsBatchGoesOn(t *testing.T) {
 	want := []string{"in flight", "before", "after"}
 	assert.Equal(t, want, []string{<-sent, <-sent, <-sent})
 	for _, key := range want {
-		failure, err := tickets[key].Wait(t.Context())
+		receipt, err := tickets[key].Wait(t.Context())
 		require.NoError(t, err)
-		assert.EqualError(t, failure, key, "each change keeps its own outcome")
+		assert.EqualError(t, receipt.Failure, key, "each change keeps its own outcome")
 	}
 }

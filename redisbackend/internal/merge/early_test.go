@@ -2,6 +2,8 @@ package merge_test
 
 import (
 	"context"
+	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -89,5 +91,45 @@ func TestExpireCallsBackACallerThatSends(t *testing.T) {
 		time.AfterFunc(time.Minute, func() { d.Expire(1, errTest) })
 		_, err := d.addAndSend(t.Context(), 1, hang)
 		assert.ErrorIs(t, err, errTest)
+	})
+}
+
+func TestASplitCrowdDoesNotWaitForTheWindow(t *testing.T) {
+	for split, want := range map[bool][]int{false: {1}, true: {1, 16}} {
+		inBubble(t, merge.Limits{Items: 100, Bytes: 1 << 30, Waiting: 100, Early: 1, Split: split}, 1, func(t *testing.T, d *doubler) {
+			d.add(slices.Repeat([]int{1 << 20}, 40)...) // too large to go early
+			var sizes []int
+			for _, items := range d.sent {
+				sizes = append(sizes, len(items))
+			}
+			assert.Equal(t, want, sizes)
+		})
+	}
+}
+
+func TestHeldCallersSleepOnButKeepTheirResults(t *testing.T) {
+	inBubble(t, roomy, 1, func(t *testing.T, d *doubler) {
+		until := make(chan struct{})
+		d.Hold = func([]int) <-chan struct{} { return until }
+		start, tickets := time.Now(), d.add(1, 2, 3)
+		time.AfterFunc(time.Minute, func() { close(until) })
+		impatient, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+
+		var callers sync.WaitGroup
+		call := func(ctx context.Context, i int, wakes time.Duration) {
+			callers.Go(func() {
+				result, err := tickets[i].Wait(ctx)
+				assert.Equal(t, []any{2 * (i + 1), nil, wakes}, []any{result, err, time.Since(start)})
+			})
+		}
+		call(t.Context(), 0, time.Second) // it is alone in its batch
+		call(t.Context(), 1, time.Minute)
+		call(impatient, 2, 10*time.Second)
+
+		time.Sleep(3 * time.Second)
+		assert.Equal(t, []int{8}, d.results(d.add(4)))
+		assert.Equal(t, 4*time.Second, time.Since(start), "a held batch takes no place in the window")
+		callers.Wait()
 	})
 }

@@ -17,17 +17,25 @@ type Limits struct {
 	Items   int // in one batch
 	Bytes   int // in one batch, unless it has only one item
 	Waiting int // batches not yet sent
-	Early   int // batches in flight, beyond the window, while callers are few
+	Early   int // batches in flight, beyond the window, while callers are few or split
+	// Split sends a crowd in parts, so that the server works on one while the callers of another wake.
+	Split bool
 }
 
 // A Queue merges items of type T into batches and sends them, for results of
 // type R. An item never joins a batch that has been sent. Batches in flight
 // together have no order.
 type Queue[T, R any] struct {
+	// Hold, unless it is nil, is given the results of a batch with several callers. They
+	// sleep on until the channel that it returns is closed, unless that is nil. It spares
+	// a waking to callers that would only go on to wait for that. Set it before any Add.
+	Hold func(results []R) <-chan struct{}
+
 	limits Limits
 	send   func(items []T) []R
 
 	senders sync.WaitGroup
+	spare   sync.Pool // of *[]T, for the items of later batches
 
 	mu       sync.Mutex
 	work     sync.Cond      // wakes an idle sender
@@ -36,29 +44,30 @@ type Queue[T, R any] struct {
 	idle     int            // senders that wait for work and have not been woken
 	waiting  []*batch[T, R] // oldest first
 	inFlight []*batch[T, R]
-	spare    [][]T // for the items of later batches
-	calls    int   // in the batches that wait or are in flight
-	company  int   // a moving average of the calls that a new one finds, in units of oneCall
-	merged   bool  // the latest batch had several items
+	calls    int  // in the batches that wait or are in flight
+	company  int  // a moving average of the calls that a new one finds, in units of oneCall
+	merged   bool // the latest batch had several items
 	closed   error
 }
 
 const (
-	// maxSpare bounds the slices that a queue keeps for reuse.
-	maxSpare = 2
-
 	oneCall = 1 << 10
 	// crowd is the company from which the requests that merging saves are worth
 	// more than the round trip that a call waits. It is measured.
 	crowd = oneCall * 3 / 2
 	// memory is the number of calls that the average spans.
 	memory = 64
+	// maxCompany bounds what one call adds to it, so that a crowd is soon forgotten.
+	maxCompany = 1024
+	// minPart is the fewest calls into which a crowd is split. It is measured.
+	minPart = 16
 	// smallBatch is the most bytes that go early. Large ones are slower side by side.
 	smallBatch = 16 << 10
 )
 
 type batch[T, R any] struct {
 	items []T
+	spare *[]T // where the items came from, and go back to
 	bytes int
 	calls int // of Add and AddAll; one that fills several batches counts in its first
 	age   int // in calls of Expire
@@ -67,25 +76,19 @@ type batch[T, R any] struct {
 	interrupt context.CancelFunc
 
 	done  chan struct{}
-	ended atomic.Bool // done is closed or about to be; a cheaper way to ask
+	ended atomic.Bool // done is closed, or will be
 	// Set before ended.
 	results []R
 	err     error
 }
 
 // New returns a queue that calls send for each batch, on goroutines of its own.
-// Send returns the results in the order of the items; those that it
-// leaves off the end are zero. It must not change the items, or keep the slice.
+// Send returns the results in the order of the items, or one for them all, or nil if
+// all are zero. It must not change the items, or keep the slice.
 func New[T, R any](limits Limits, window int, send func(items []T) []R) *Queue[T, R] {
 	q := &Queue[T, R]{limits: limits, window: window, send: send}
 	q.work.L = &q.mu
 	return q
-}
-
-// A Ticket stands for an item in a queue. The zero Ticket stands for none.
-type Ticket[T, R any] struct {
-	batch *batch[T, R]
-	index int
 }
 
 // Add queues an item of the given size. While the queue is full it waits.
@@ -156,16 +159,23 @@ func (q *Queue[T, R]) AddAll(ctx context.Context, n int, item func(i int) (T, in
 }
 
 func (q *Queue[T, R]) noteCallLocked(b *batch[T, R]) {
-	q.company += (min(q.calls, memory)*oneCall - q.company) / memory
+	q.company += (min(q.calls, maxCompany)*oneCall - q.company) / memory
 	q.calls++
-	b.calls++
+	if b.calls++; q.isPartLocked(b) {
+		q.wakeSenderLocked()
+	}
+}
+
+// isPartLocked reports whether a batch has enough of a crowd to go without the rest.
+func (q *Queue[T, R]) isPartLocked(b *batch[T, R]) bool {
+	return q.limits.Split && b.calls >= max(minPart, q.company/oneCall/2)
 }
 
 // allowanceLocked returns the number of batches that may be in flight with
 // the oldest of those that wait.
 func (q *Queue[T, R]) allowanceLocked() int {
 	switch b := q.waiting[0]; {
-	case q.goesEarlyLocked(b.bytes):
+	case q.goesEarlyLocked(b.bytes), q.isPartLocked(b):
 		return q.window + q.limits.Early
 	case len(b.items) == q.limits.Items:
 		// It has nothing to wait for, and the server can work on it while the last reply is read.
@@ -206,10 +216,10 @@ func (q *Queue[T, R]) addLocked(ctx context.Context, item T, bytes int) (Ticket[
 
 func (q *Queue[T, R]) newBatchLocked(item T, bytes int) *batch[T, R] {
 	b := &batch[T, R]{bytes: bytes, done: make(chan struct{})}
-	if n := len(q.spare); n > 0 {
-		b.items, q.spare = q.spare[n-1], q.spare[:n-1]
+	if b.spare, _ = q.spare.Get().(*[]T); b.spare == nil {
+		b.spare = new([]T)
 	}
-	b.items = append(b.items, item)
+	b.items = append(*b.spare, item)
 	return b
 }
 
@@ -234,8 +244,7 @@ func (q *Queue[T, R]) run(first *batch[T, R]) {
 		q.sendLocked(first)
 	}
 	for q.closed == nil {
-		if q.merged || q.company >= crowd && len(q.inFlight) > 0 {
-			// Callers come in bursts, as one reply wakes many. Let the rest arrive.
+		if q.expectsMoreLocked() {
 			q.mu.Unlock()
 			runtime.Gosched()
 			q.mu.Lock()
@@ -258,6 +267,15 @@ func (q *Queue[T, R]) run(first *batch[T, R]) {
 	}
 }
 
+// expectsMoreLocked reports whether a sender should let other goroutines run first.
+// Callers come in bursts, as one reply wakes many.
+func (q *Queue[T, R]) expectsMoreLocked() bool {
+	if len(q.waiting) > 0 && q.isPartLocked(q.waiting[0]) {
+		return false
+	}
+	return q.merged || q.company >= crowd && len(q.inFlight) > 0
+}
+
 func (q *Queue[T, R]) launchLocked(b *batch[T, R]) {
 	q.inFlight = append(q.inFlight, b)
 	b.sent = true
@@ -276,16 +294,26 @@ func (q *Queue[T, R]) finishLocked(b *batch[T, R], results []R) {
 	q.inFlight = slices.Delete(q.inFlight, i, i+1)
 	q.calls -= b.calls
 	q.merged = len(b.items) > 1
-	if clear(b.items); len(q.spare) < maxSpare {
-		q.spare = append(q.spare, b.items[:0])
-	}
-	if b.items = nil; !b.ended.Load() {
+	clear(b.items)
+	*b.spare = b.items[:0]
+	q.spare.Put(b.spare)
+	if b.items, b.spare = nil, nil; !b.ended.Load() {
 		b.results = results
 		b.ended.Store(true)
 		q.mu.Unlock()
-		close(b.done) // the callers should not wake to find the lock held
+		q.wakeCallers(b) // who should not find the lock held
 		q.mu.Lock()
 	}
+}
+
+func (q *Queue[T, R]) wakeCallers(b *batch[T, R]) {
+	if q.Hold != nil && b.calls > 1 {
+		if until := q.Hold(b.results); until != nil {
+			go func() { <-until; close(b.done) }()
+			return
+		}
+	}
+	close(b.done)
 }
 
 // SetWindow changes the number of batches that may be in flight.
@@ -370,28 +398,4 @@ func (b *batch[T, R]) failLocked(err error) {
 			b.interrupt()
 		}
 	}
-}
-
-// Valid reports whether the ticket stands for an item.
-func (t Ticket[T, R]) Valid() bool { return t.batch != nil }
-
-// Wait returns the item's result. The error is the context's, or that given to
-// Expire, Refuse or Close. Giving up does not withdraw the item.
-func (t Ticket[T, R]) Wait(ctx context.Context) (result R, err error) {
-	b := t.batch
-	if !b.ended.Load() {
-		if cancelled := ctx.Done(); cancelled == nil {
-			<-b.done
-		} else {
-			select {
-			case <-b.done:
-			case <-cancelled:
-				return result, ctx.Err()
-			}
-		}
-	}
-	if t.index < len(b.results) {
-		result = b.results[t.index]
-	}
-	return result, b.err
 }

@@ -5,15 +5,16 @@ import (
 	"errors"
 	"time"
 
+	"github.com/shardcache/shardcache/redisbackend/internal/link"
 	"github.com/shardcache/shardcache/redisbackend/internal/topology"
 )
 
 var errUnreplicated = errors.New("its replicas have not confirmed the write")
 
-// A barrier is where one applied write stands at its owner's [topology.Barrier], if
+// A barrier is where one applied write stands at its owner's [link.Barrier], if
 // that has one.
 type barrier struct {
-	topology.Barrier
+	link.Barrier
 	answeredAt time.Duration
 }
 

@@ -48,20 +48,26 @@ func (ns *namespace) Release(ctx context.Context, token store.Token, keys []stri
 
 // Fill implements [store.Coordinator].
 func (ns *namespace) Fill(ctx context.Context, token store.Token, fills []store.Fill) error {
-	c := ns.client
-	return ns.takeSteps(ctx, link.Fill, token, len(fills),
+	c, answered := ns.client, true
+	var room link.Arena
+	err := ns.takeSteps(ctx, link.Fill, token, len(fills),
 		func(i int) string { return fills[i].Key },
 		func(i int, s *link.Step, route routing.Route) {
 			f := &fills[i]
 			if millis := c.Format.Life(f.TTL); millis != 0 {
-				s.Value, s.Millis = c.Format.Encode(ns.cache, format.Entry{Value: f.Value, NotFound: f.NotFound, Millis: millis, Stamp: route.Stamp, Epoch: s.Epoch})
+				s.Value, s.Millis = ns.cache.Encode(&room, &format.Entry{Value: f.Value, NotFound: f.NotFound, Millis: millis, Stamp: route.Stamp, Epoch: s.Epoch})
 			}
 		},
 		func(i int, outcome link.Outcome) {
 			if outcome != link.Declined {
 				c.Tracker.Changed(ns.key(fills[i].Key))
 			}
+			answered = answered && outcome != link.Unknown
 		})
+	if answered {
+		room.Release()
+	}
+	return err
 }
 
 // takeSteps applies a verb to n keys, with one attempt each. Complete, unless it

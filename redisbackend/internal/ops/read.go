@@ -1,6 +1,7 @@
 package ops
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -50,7 +51,7 @@ func (ns *namespace) valueQuery() query { return query{timed: ns.cache.GraceMill
 
 // Get implements [store.Namespace].
 func (ns *namespace) Get(ctx context.Context, key string) ([]byte, bool, error) {
-	var found store.Found
+	var found format.Result
 	switch err := ns.readOne(ctx, ns.valueQuery(), key, &found); {
 	case found.State == store.Present:
 		return found.Value, true, nil
@@ -69,7 +70,7 @@ func (ns *namespace) Get(ctx context.Context, key string) ([]byte, bool, error) 
 func (ns *namespace) GetMany(ctx context.Context, keys []string, values [][]byte) error {
 	var open []int
 	var opening sync.Mutex
-	err := ns.readMany(ctx, ns.valueQuery(), keys, func(i int, found store.Found, _ error) {
+	err := ns.readMany(ctx, ns.valueQuery(), keys, func(i int, found *store.Found, _ error) {
 		if found.State == store.Present {
 			values[i] = found.Value
 		} else if found.State == store.Unreachable && ns.client.Semantics == Store {
@@ -96,12 +97,15 @@ func (ns *namespace) Look(ctx context.Context, keys []string, found []store.Foun
 		q.timed, q.guardedAt = true, time.Now()
 	}
 	if len(keys) == 1 {
-		return ns.readOne(ctx, q, keys[0], &found[0])
+		var result format.Result
+		err := ns.readOne(ctx, q, keys[0], &result)
+		found[0] = result.Found
+		return err
 	}
-	return ns.readMany(ctx, q, keys, func(i int, f store.Found, _ error) { found[i] = f })
+	return ns.readMany(ctx, q, keys, func(i int, f *store.Found, _ error) { found[i] = *f })
 }
 
-func (ns *namespace) readOne(ctx context.Context, q query, key string, found *store.Found) error {
+func (ns *namespace) readOne(ctx context.Context, q query, key string, found *format.Result) error {
 	var r read
 	t, err := ns.client.planReads(ctx, func(t *topology.Table, now time.Duration) (renewing bool) {
 		return ns.plan(t, now, &q, key, &r)
@@ -120,15 +124,15 @@ func (ns *namespace) readOne(ctx context.Context, q query, key string, found *st
 }
 
 // readMany delivers what it finds under each key, and why that is unreachable if a
-// request has told. Calls of deliver may run at the same time.
-func (ns *namespace) readMany(ctx context.Context, q query, keys []string, deliver func(i int, found store.Found, cause error)) error {
+// request has told. Calls of deliver may run at the same time, and must not keep found.
+func (ns *namespace) readMany(ctx context.Context, q query, keys []string, deliver func(i int, found *store.Found, cause error)) error {
 	inSlices(len(keys), ns.client.slice(readBatchSlice), func(first, end int, scratch *scratch) {
-		ns.readSlice(ctx, q, keys[first:end], scratch, func(i int, found store.Found, cause error) { deliver(first+i, found, cause) })
+		ns.readSlice(ctx, q, keys[first:end], scratch, func(i int, found *store.Found, cause error) { deliver(first+i, found, cause) })
 	})
 	return ns.client.loop.Err(ctx)
 }
 
-func (ns *namespace) readSlice(ctx context.Context, q query, keys []string, scratch *scratch, deliver func(i int, found store.Found, cause error)) {
+func (ns *namespace) readSlice(ctx context.Context, q query, keys []string, scratch *scratch, deliver func(i int, found *store.Found, cause error)) {
 	reads := resize(&scratch.reads, len(keys))
 	t, err := ns.client.planReads(ctx, func(t *topology.Table, now time.Duration) (renewing bool) {
 		for i, key := range keys {
@@ -141,7 +145,7 @@ func (ns *namespace) readSlice(ctx context.Context, q query, keys []string, scra
 	}
 	for i := range reads {
 		if reads[i].owner < 0 {
-			deliver(i, store.Found{}, nil)
+			deliver(i, new(store.Found), nil)
 		}
 	}
 	for again := true; again; q.timed = true {
@@ -149,9 +153,8 @@ func (ns *namespace) readSlice(ctx context.Context, q query, keys []string, scra
 		again = false
 		for i := range reads {
 			if r := &reads[i]; r.owner >= 0 {
-				var found store.Found
-				if cause := ns.await(ctx, t, &q, keys[i], r, &found); r.owner < 0 {
-					deliver(i, found, cause)
+				if cause := ns.await(ctx, t, &q, keys[i], r, &scratch.result); r.owner < 0 {
+					deliver(i, &scratch.result.Found, cause)
 				} else {
 					again = true
 				}
@@ -223,7 +226,8 @@ func (ns *namespace) sendReads(ctx context.Context, t *topology.Table, q *query,
 // await puts what a read yields in found, and ends the read, unless the entry
 // calls for a timed one. A lease at the start of the call is enough: every write
 // that it must see was acknowledged before then.
-func (ns *namespace) await(ctx context.Context, t *topology.Table, q *query, key string, r *read, found *store.Found) (cause error) {
+func (ns *namespace) await(ctx context.Context, t *topology.Table, q *query, key string, r *read, found *format.Result) (cause error) {
+	*found = format.Result{}
 	owner, ticket := r.owner, r.ticket
 	if r.owner, r.ticket = -1, (link.ReadTicket{}); !ticket.Valid() {
 		return nil
@@ -233,17 +237,17 @@ func (ns *namespace) await(ctx context.Context, t *topology.Table, q *query, key
 			return err
 		}
 	}
-	reply, err := ticket.Wait(ctx)
-	if err != nil {
-		return err
+	reply, err := ticket.Result(ctx)
+	if reply == nil {
+		return cmp.Or(err, wire.ErrSilent)
 	}
-	result, cause := ns.client.Format.Decode(ns.cache, reply, format.Query{Key: key, Stamp: r.stamp, Floors: t, Timed: q.timed, Claims: q.claims})
-	switch *found = result.Found; {
-	case result.Again:
-		r.owner, *found = owner, store.Found{}
+	cause = ns.cache.Decode(reply, &format.Query{Key: key, Stamp: r.stamp, Floors: t, Timed: q.timed, Claims: q.claims}, found)
+	switch {
+	case found.Again:
+		r.owner = owner
 	case q.guardedAt.IsZero() && !ns.ttls:
 		found.TTL = 0
-	case r.guard != nil && !result.Untracked && found.State != store.Unreachable:
+	case r.guard != nil && !found.Untracked && found.State != store.Unreachable:
 		if found.Guard = r.guard; !r.guard.Holds() {
 			r.guard.Confirm(q.guardedAt) // the reply proves as much as the feed's own check
 		}
@@ -271,7 +275,7 @@ func (ns *namespace) reread(ctx context.Context, keys []string, open []int, valu
 			asked[i] = keys[at]
 		}
 		answered, causes := make([]bool, len(open)), make([]error, len(open))
-		_ = ns.readMany(ctx, query{patience: bounded}, asked, func(i int, found store.Found, cause error) {
+		_ = ns.readMany(ctx, query{patience: bounded}, asked, func(i int, found *store.Found, cause error) {
 			answered[i], causes[i], values[open[i]] = found.State != store.Unreachable, cause, found.Value
 		})
 		if err := c.loop.Err(ctx); err != nil {

@@ -118,7 +118,7 @@ func (sc *scan) fetch(ctx context.Context, keys []string, values [][]byte) error
 		return sc.GetMany(ctx, keys, values)
 	}
 	found, guesses := make([]store.Found, len(keys)), sc.table.Guesses()
-	if err := sc.readMany(ctx, sc.valueQuery(), keys, func(i int, f store.Found, _ error) { found[i] = f }); err != nil {
+	if err := sc.readMany(ctx, sc.valueQuery(), keys, func(i int, f *store.Found, _ error) { found[i] = *f }); err != nil {
 		return err
 	}
 	for i, f := range found {

@@ -5,6 +5,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/shardcache/shardcache/redisbackend/internal/format"
 	"github.com/shardcache/shardcache/redisbackend/internal/link"
 )
 
@@ -43,6 +44,7 @@ func inSlices(n, limit int, do func(first, end int, scratch *scratch)) {
 // A scratch is the working memory of a batch call.
 type scratch struct {
 	reads   []read
+	result  format.Result
 	writes  []write
 	changes []link.Change
 	owners  []int
@@ -58,6 +60,7 @@ var scratches = sync.Pool{New: func() any { return new(scratch) }}
 func borrowScratch() *scratch { return scratches.Get().(*scratch) }
 
 func (s *scratch) release() {
+	s.result = format.Result{}
 	resize(&s.reads, 0)
 	resize(&s.writes, 0)
 	resize(&s.changes, 0)

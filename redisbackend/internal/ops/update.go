@@ -160,7 +160,8 @@ func (u *update) read(ctx context.Context) (err error) {
 			u.stored[i] = []byte{}
 		}
 		// What does not decode is a miss, as for Get.
-		result, _ := u.client.Format.Decode(u.cache, entries[i], format.Query{Key: u.keys[i].Text, Stamp: u.routes[i].Stamp, Floors: u.table, Timed: true})
+		var result format.Result
+		_ = u.cache.Decode(&entries[i], &format.Query{Key: u.keys[i].Text, Stamp: u.routes[i].Stamp, Floors: u.table, Timed: true}, &result)
 		if result.State == store.Present {
 			u.cells[i].Value, u.cells[i].TTL = bytes.Clone(result.Value), result.TTL
 			u.tails[i] = max(left-result.TTL.Milliseconds(), 0)
@@ -174,6 +175,8 @@ func (u *update) read(ctx context.Context) (err error) {
 }
 
 func (u *update) orders() []order {
+	var room link.Arena
+	defer room.Release()
 	orders := make([]order, len(u.cells))
 	for i, c := range u.cells {
 		switch millis := u.client.Format.Life(c.TTL); {
@@ -182,13 +185,12 @@ func (u *update) orders() []order {
 		case millis == 0 && !c.KeepTTL:
 			orders[i] = remove
 		default:
-			encoded, keyMillis := u.client.Format.Encode(u.cache, format.Entry{Value: c.Value, Millis: millis, Stamp: u.routes[i].Stamp, Epoch: u.table.Epoch})
-			orders[i] = order{string(encoded.Bytes), strconv.FormatInt(keyMillis, 10)}
+			encoded, keyMillis := u.cache.Encode(&room, &format.Entry{Value: c.Value, Millis: millis, Stamp: u.routes[i].Stamp, Epoch: u.table.Epoch})
+			orders[i] = order{string(encoded), strconv.FormatInt(keyMillis, 10)}
 			if c.KeepTTL {
 				// A life worked out here would move the expiry a little with every update.
 				orders[i].life = "~" + strconv.FormatInt(keyMillis-millis-u.tails[i], 10)
 			}
-			encoded.Release()
 		}
 	}
 	return orders

@@ -22,8 +22,8 @@ func TestAStoreRefusesAbandonedDeletesOnlyWhenItIsFullAndLate(t *testing.T) {
 	c.backlog = newBacklog(c)
 	ns := &namespace{client: c, cache: new(format.Cache)}
 
-	answer := make(chan []error)
-	slow := merge.New(merge.Limits{Items: 1, Waiting: 1}, 1, func([]link.Change) []error { return <-answer })
+	answer := make(chan []link.Receipt)
+	slow := merge.New(merge.Limits{Items: 1, Waiting: 1}, 1, func([]link.Change) []link.Receipt { return <-answer })
 	defer slow.Close(wire.ErrClosed)
 	defer close(answer)
 	ticket, err := slow.Add(t.Context(), link.Change{}, 0)

@@ -62,15 +62,15 @@ func (ns *namespace) Delete(ctx context.Context, key string) error {
 
 // SetMany implements [store.Namespace].
 func (ns *namespace) SetMany(ctx context.Context, entries []store.Entry) error {
-	return ns.writeMany(ctx, len(entries), func(i int) write {
+	return ns.writeMany(ctx, len(entries), func(i int, w *write) {
 		e := &entries[i]
-		return write{key: ns.key(e.Key), value: e.Value, millis: ns.client.Format.Life(e.TTL)}
+		w.key, w.value, w.millis = ns.key(e.Key), e.Value, ns.client.Format.Life(e.TTL)
 	})
 }
 
 // DeleteMany implements [store.Namespace].
 func (ns *namespace) DeleteMany(ctx context.Context, keys []string) error {
-	return ns.writeMany(ctx, len(keys), func(i int) write { return write{key: ns.key(keys[i]), deletes: true} })
+	return ns.writeMany(ctx, len(keys), func(i int, w *write) { w.key, w.deletes = ns.key(keys[i]), true })
 }
 
 func (ns *namespace) writeOne(ctx context.Context, w write) error {
@@ -84,7 +84,7 @@ func (ns *namespace) writeOne(ctx context.Context, w write) error {
 	return err
 }
 
-func (ns *namespace) writeMany(ctx context.Context, n int, nth func(i int) write) error {
+func (ns *namespace) writeMany(ctx context.Context, n int, describe func(i int, w *write)) error {
 	c := ns.client
 	if n == 0 {
 		return c.loop.Err(ctx)
@@ -95,7 +95,7 @@ func (ns *namespace) writeMany(ctx context.Context, n int, nth func(i int) write
 	inSlices(n, batchSlice, func(first, end int, scratch *scratch) {
 		writes, start := resize(&scratch.writes, end-first), c.loop.Ticks()
 		for i := range writes {
-			writes[i] = nth(first + i)
+			describe(first+i, &writes[i])
 		}
 		if err := ns.writeAll(ctx, start, writes); err != nil {
 			failing.Lock()
@@ -137,13 +137,7 @@ func (ns *namespace) writeAll(ctx context.Context, start int64, writes []write) 
 		} else if round > 1 && bounded.Err() != nil {
 			return cmp.Or(ctx.Err(), wire.ErrUnavailable)
 		}
-		ns.send(bounded, writes)
-		again := false
-		for i := range writes {
-			if w := &writes[i]; w.ticket.Valid() {
-				again = c.collect(bounded, w) || again
-			}
-		}
+		again := ns.attempt(bounded, writes)
 		for i := range writes {
 			if w := &writes[i]; w.fate == applied {
 				c.awaitBarrier(bounded, start, w.barrier)
@@ -170,14 +164,34 @@ func (ns *namespace) writeAll(ctx context.Context, start int64, writes []write) 
 	}
 }
 
+// attempt sends the writes that can go now, and waits for all that are under way. It
+// reports whether another attempt should follow at once.
+func (ns *namespace) attempt(ctx context.Context, writes []write) (again bool) {
+	var room link.Arena
+	ns.send(ctx, &room, writes)
+	succeeded := true
+	for i := range writes {
+		if w := &writes[i]; w.ticket.Valid() {
+			again = ns.client.collect(ctx, w) || again
+			succeeded = succeeded && !w.ticket.Valid() && w.cause == nil
+		}
+	}
+	if succeeded {
+		room.Release()
+	}
+	return again
+}
+
 // send queues the writes that can go now. A write whose key is in the backlog
 // waits, as an abandoned one could otherwise overtake it.
-func (ns *namespace) send(ctx context.Context, writes []write) {
+func (ns *namespace) send(ctx context.Context, room *link.Arena, writes []write) {
 	c := ns.client
 	t, now := c.Fleet.Snapshot()
 	if len(writes) == 1 {
 		if w := &writes[0]; !c.backlog.holds(w.key) && w.plan(t, now) {
-			w.ticket, w.cause = w.link.WriteOne(ctx, ns.changeFor(w, t))
+			var change link.Change
+			ns.encode(room, w, t, &change)
+			w.ticket, w.cause = w.link.WriteOne(ctx, change)
 		}
 		return
 	}
@@ -187,7 +201,8 @@ func (ns *namespace) send(ctx context.Context, writes []write) {
 	for i := range writes {
 		owners[i] = -1
 		if w := &writes[i]; !c.backlog.holds(w.key) && w.plan(t, now) {
-			changes[i], owners[i] = ns.changeFor(w, t), w.route.Owner
+			ns.encode(room, w, t, &changes[i])
+			owners[i] = w.route.Owner
 		}
 	}
 	for _, group := range scratch.groupByOwner(len(t.Owners), len(writes), func(i int) int { return owners[i] }) {
@@ -245,27 +260,27 @@ func (w *write) mayRepeat() bool {
 	return false
 }
 
-func (ns *namespace) changeFor(w *write, t *topology.Table) link.Change {
-	change := link.Change{Key: w.key}
-	if w.sendsValue {
-		change.Value, change.Millis = ns.client.Format.Encode(ns.cache, format.Entry{Value: w.value, Millis: w.millis, Stamp: w.route.Stamp, Epoch: t.Epoch})
+// encode fills in a zero change for the attempt that has been planned.
+func (ns *namespace) encode(room *link.Arena, w *write, t *topology.Table, change *link.Change) {
+	if change.Key = w.key; w.sendsValue {
+		change.Value, change.Millis = ns.cache.Encode(room, &format.Entry{Value: w.value, Millis: w.millis, Stamp: w.route.Stamp, Epoch: t.Epoch})
 	}
-	return change
 }
 
 // collect waits for the outcome of an attempt, and reports whether another
 // should follow at once.
 func (c *Client) collect(ctx context.Context, w *write) (again bool) {
-	failure, err := w.ticket.Wait(ctx)
+	receipt, err := w.ticket.Wait(ctx)
 	if err != nil && !errors.Is(err, wire.ErrClosed) {
 		return false // it is still under way
 	}
+	failure := receipt.Failure
 	w.ticket, w.cause = link.WriteTicket{}, cmp.Or(err, failure)
 	switch {
 	case err != nil: // it was never sent
 	// A slot that is on the move is cached nowhere, and its old server does not have the key.
 	case failure == nil, w.route.Verdict == routing.Contested && wire.RefusedWith(failure, "ASK"):
-		w.fate, w.barrier.answeredAt = applied, w.link.WrittenAt()
+		w.fate, w.barrier.answeredAt = applied, receipt.AnsweredAt
 	case !wire.IsRefusal(failure):
 		if w.unanswered = true; w.sendsValue && c.Semantics == Cache {
 			w.fate = doubtful

@@ -18,23 +18,13 @@ type Owner struct {
 	Term   uint64     // changes when its values may have been lost
 	Fault  error      // why it does not serve, as far as that is known
 	// Barrier, unless it is nil, must be passed by each write that the server applies.
-	Barrier Barrier
+	Barrier link.Barrier
 
 	Known   bool // the topology has made up its mind about it
 	Up      bool // it has keys
 	Settled bool // all clients agree on that
 	Suspect bool // this client does not use it for now
 	Lost    bool // calls need not wait for it
-}
-
-// A Barrier holds back the writes of one term until they would outlast a failover.
-type Barrier interface {
-	// Passed reports whether a write that was answered before a time may be acknowledged,
-	// and if not, whether that can still come. Otherwise the write may have been lost.
-	Passed(answeredAt time.Duration) (passed, open bool)
-	// Next asks for the barrier to be moved past that time. The channel is closed when that
-	// has been tried, and within a few ticks.
-	Next(answeredAt time.Duration) <-chan struct{}
 }
 
 // A State sums up an owner for people.

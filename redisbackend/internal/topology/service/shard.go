@@ -193,6 +193,7 @@ func (s *shard) judge(now time.Duration, line *topology.Owner) owner {
 	o, ticks := owner{shard: s, lapsed: routing.Wait}, s.loop.Ticks()
 	if l := s.lease; l != nil && l.server == line.Server && !line.Suspect {
 		o.lease, line.Term, line.Barrier = l, l.term.number, l.term
+		line.Node.HoldWritersAt(l.term)
 	}
 	leased, settling := o.lease.holds(now), errors.Is(s.fault, failover.ErrSettling)
 	if leased {

@@ -8,7 +8,7 @@ import (
 )
 
 // A term is the time for which a server keeps every write that it applies. It is the
-// [topology.Barrier] of those writes.
+// [link.Barrier] of those writes.
 type term struct {
 	number    uint64
 	beats     *beats
