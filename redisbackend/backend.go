@@ -72,13 +72,13 @@ func New(ctx context.Context, options Options) (*Backend, error) {
 
 // assemble puts together the parts that the options call for. It does no I/O.
 func assemble(o Options, d design) *Backend {
-	loop := runloop.New(d.writeLimit)
-	links := &link.Config{Loop: loop, Dialer: d.dialer, Encoder: d.format, RecallWrites: d.semantics == ops.Cache}
+	loop, logger := runloop.New(d.writeLimit), o.Logger.With("fleet", o.Fleet)
+	links := &link.Config{Loop: loop, Dialer: d.dialer, Encoder: d.format, Logger: logger, RecallWrites: d.semantics == ops.Cache}
 	fleet := topology.NewFleet(links)
 	tracker := tracking.New(fleet, tracking.Config{
 		KeyOf:         func(stored string) wire.Key { return d.format.Split(format.Subject(stored)) },
 		MaxPrefixSize: d.format.MaxHiddenPrefix(),
-		Logger:        o.Logger.With("fleet", o.Fleet),
+		Logger:        logger,
 	})
 	return &Backend{options: o, loop: loop, fleet: fleet, client: ops.New(ops.Config{
 		Semantics: d.semantics, Kind: d.dialer.Kind, Format: d.format, Topology: d.topology(fleet, links), Fleet: fleet, Tracker: tracker,

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -245,6 +246,30 @@ func TestOpenConnectionsLogInAgainWithNewCredentials(t *testing.T) {
 	login.Store(&[2]string{"second", "two"})
 	eventually(t, "no connection has the old login", func() bool { return len(idsOf("first")) == 0 })
 	assert.Subset(t, idsOf("second"), before, "connections were replaced")
+}
+
+func TestAFailedRenewalIsLoggedWithoutThePassword(t *testing.T) {
+	t.Parallel()
+	server := redistest.Start(t, "user app on >first ~* +@all")
+	var started atomic.Bool
+	logs := map[string]*syncBuffer{}
+	for cause, err := range map[string]error{"the issuer is down": errors.New("the issuer is down"), "WRONGPASS": nil} {
+		logs[cause] = new(syncBuffer)
+		connect(t, redisbackend.Options{
+			URL: server.URL(), Logger: slog.New(slog.NewTextHandler(logs[cause], nil)),
+			Credentials: func(context.Context, string) (string, string, error) {
+				if started.Load() {
+					return "app", "hunter2", err
+				}
+				return "app", "first", nil
+			},
+		}).set("k", "v")
+	}
+	started.Store(true)
+	for cause, log := range logs {
+		eventually(t, "it logs "+cause, log.has("WARN .*cannot renew the login.*"+cause))
+		assert.False(t, log.has("hunter2")())
+	}
 }
 
 func TestAFixedNodeFollowsItsSentinels(t *testing.T) {

@@ -8,6 +8,8 @@
 package link
 
 import (
+	"log/slog"
+
 	"github.com/redis/rueidis"
 
 	"github.com/shardcache/shardcache/redisbackend/internal/runloop"
@@ -20,6 +22,7 @@ type Config struct {
 	Loop    *runloop.Loop
 	Dialer  wire.Dialer
 	Encoder Encoder
+	Logger  *slog.Logger
 
 	// RecallWrites sends a delete behind each value that a silent server holds up.
 	// It is only for caches, which may drop a value.

@@ -1,6 +1,7 @@
 package link
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -19,17 +20,32 @@ func (n *Node) Login() *wire.Login { return n.login.Load() }
 // renewLogins keeps the links logged in with the latest credentials, until ctx ends.
 // While there are none to be had, connections stay as they are.
 func (n *Node) renewLogins(ctx context.Context) {
+	failing := false
 	for n.config.Dialer.Credentials != nil && runloop.Sleep(ctx, renewEvery) {
-		bounded, cancel := context.WithTimeout(ctx, renewEvery)
-		login, err := n.config.Dialer.Login(bounded, n.Endpoint)
-		if cancel(); err != nil {
-			continue
+		err := n.renewLogin(ctx)
+		switch {
+		case ctx.Err() != nil:
+		case err != nil && !failing:
+			n.config.Logger.Warn("shardcache: cannot renew the login, so connections keep their old one", "node", n.Name, "error", err.Error())
+		case err == nil && failing:
+			n.config.Logger.Info("shardcache: the login can be renewed again", "node", n.Name)
 		}
-		n.login.Store(login)
-		for _, l := range [...]*Link{n.link.Load(), n.tracked.Load()} {
-			if l != nil {
-				l.Renew(login, l.Do)
-			}
+		failing = err != nil
+	}
+}
+
+func (n *Node) renewLogin(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, renewEvery)
+	defer cancel()
+	login, err := n.config.Dialer.Login(ctx, n.Endpoint)
+	if err != nil {
+		return err
+	}
+	n.login.Store(login)
+	for _, l := range [...]*Link{n.link.Load(), n.tracked.Load()} {
+		if l != nil {
+			err = cmp.Or(err, l.Renew(login, l.Do))
 		}
 	}
+	return err
 }

@@ -168,7 +168,7 @@ func (n *Node) OpenControl(ctx context.Context, check func(context.Context, *wir
 		n.CloseControl()
 	}
 	if n.control != nil {
-		n.control.Renew(n.Login(), n.control.Sender(ctx))
+		_ = n.control.Renew(n.Login(), n.control.Sender(ctx)) // the link's rejection is logged
 		return nil
 	}
 	n.dialedAt = now

@@ -55,12 +55,17 @@ func (c *Conn) Outdated(latest *Login) bool {
 // Renew logs in again through send, if the connection is outdated. A server that rejects
 // the new login keeps the old, so the connection goes on until a later one is offered.
 // Only one goroutine may renew a connection.
-func (c *Conn) Renew(latest *Login, send func(...rueidis.Completed) []rueidis.RedisResult) {
-	if c.Outdated(latest) {
-		if c.offered = latest; send(c.auth(latest))[0].Error() == nil {
-			c.login = latest
-		}
+func (c *Conn) Renew(latest *Login, send func(...rueidis.Completed) []rueidis.RedisResult) (rejection error) {
+	if !c.Outdated(latest) {
+		return nil
 	}
+	c.offered = latest
+	if err := send(c.auth(latest))[0].Error(); err == nil {
+		c.login = latest
+	} else if IsRefusal(err) {
+		return WithoutPassword(err, latest.password)
+	}
+	return nil
 }
 
 // Sender returns a send for Renew that gives the server [ProbeTimeout].
