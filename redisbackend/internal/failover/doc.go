@@ -45,6 +45,9 @@ const (
 	// grows fourfold with each strike, as every emptying stalls the writes.
 	joinAfter  = 250 * time.Millisecond
 	maxStrikes = 3
+	// barTime is how long a client that cannot wait for replicas keeps them off the roster.
+	// It renews that halfway. Otherwise it would empty each roster that the others make.
+	barTime = 20 * time.Second
 
 	// witnessWait is how long a client that cannot judge a new primary waits for one that can.
 	witnessWait = 2 * time.Second

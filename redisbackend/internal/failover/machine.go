@@ -323,7 +323,7 @@ func (m *Machine) followReplicas(r *Reading, replicated bool) *record {
 		*s = streak{acked: acked, first: r.Ended}
 	}
 	s.beats, s.last = s.beats+1, r.Ended
-	length := r.Began - s.first
+	length, barredFor := r.Began-s.first, rec.barredFor(r.Clock)
 
 	var next *record
 	switch {
@@ -336,7 +336,10 @@ func (m *Machine) followReplicas(r *Reading, replicated bool) *record {
 			next.strikes = 0
 		}
 		next.strikes = min(next.strikes+1, maxStrikes)
-	case acked && length >= joinAfter<<(2*rec.strikes):
+	case !filled && r.CannotWait && len(r.Replicas) > 0 && barredFor < barTime/2:
+		barring := *rec
+		next, barring.barred = &barring, r.Clock+barTime
+	case acked && length >= joinAfter<<(2*rec.strikes) && barredFor == 0:
 		next = rec.entering(phaseFilled)
 		next.roster = r.replicaIDs()
 	}

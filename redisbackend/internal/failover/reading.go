@@ -23,6 +23,8 @@ type Reading struct {
 
 	Replicas []Replica // those that are online, in the order of their IDs
 	Acked    int       // how many of them had the beat's write
+	// CannotWait says that this client may not ask that, so that Acked is always zero.
+	CannotWait bool
 
 	Record string // empty if there is none
 	Home   int    // names the key that holds the record, which in a Cluster can change

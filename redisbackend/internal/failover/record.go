@@ -18,13 +18,14 @@ import (
 //	phase=WORD        new, taken, emptied or filled
 //	since=TIME        when the phase began
 //	strikes=NUMBER    the takeovers and emptyings since a roster last held
+//	barred=TIME       until when it gets no roster, as a client cannot wait for one, or 0
 //	roster=HEX,...    a hash of each replica's address, in order
 //	slots=A-B:HEX,... the generation of each span of slots
 //
 // A TIME is microseconds on the server's clock, in decimal.
 const (
 	version      = 1
-	recordFormat = "v%d written=%s server=%x replid=%s born=%s phase=%s since=%s strikes=%d roster=%s slots=%s"
+	recordFormat = "v%d written=%s server=%x replid=%s born=%s phase=%s since=%s strikes=%d barred=%s roster=%s slots=%s"
 
 	// HeadSize is enough of a record to hold the time of its writing.
 	HeadSize = 32
@@ -55,6 +56,7 @@ type history struct {
 type record struct {
 	history
 	written, born, since time.Duration
+	barred               time.Duration
 	phase                phase
 	strikes              int
 	roster               []uint64
@@ -77,7 +79,7 @@ func (r *record) encode() string {
 		slots[i] = fmt.Sprintf("%d-%d:%x", g.First, g.Last, g.generation)
 	}
 	return fmt.Sprintf(recordFormat, version, encodeTime(r.written), r.server, r.replID, encodeTime(r.born),
-		r.phase, encodeTime(r.since), r.strikes, strings.Join(roster, ","), strings.Join(slots, ","))
+		r.phase, encodeTime(r.since), r.strikes, encodeTime(r.barred), strings.Join(roster, ","), strings.Join(slots, ","))
 }
 
 func encodeTime(t time.Duration) string {
@@ -106,7 +108,7 @@ func decodeRecord(text string) (*record, error) {
 
 	r := &record{
 		history: history{number(fields["server"], 16, 64), fields["replid"]},
-		written: moment("written"), born: moment("born"), since: moment("since"),
+		written: moment("written"), born: moment("born"), since: moment("since"), barred: moment("barred"),
 		phase: phase(fields["phase"]), strikes: int(number(fields["strikes"], 10, 8)),
 	}
 	for _, replica := range list("roster") {
@@ -143,4 +145,13 @@ func (r *record) entering(p phase) *record {
 	next := *r
 	next.phase, next.since, next.roster = p, onWriting, nil
 	return &next
+}
+
+// barredFor returns how long the record must yet go without a roster. A bar from beyond
+// barTime is void, as the server's clock has been set back.
+func (r *record) barredFor(clock time.Duration) time.Duration {
+	if left := r.barred - clock; 0 < left && left <= barTime {
+		return left
+	}
+	return 0
 }

@@ -12,13 +12,13 @@ import (
 
 // golden is a stored format. It must decode in every later release.
 const golden = "v1 written=1798907079000300 server=9f3c0000000000a1 replid=8de1787ba490483314a4d30f1c628bc5025eb761 " +
-	"born=1798907000000100 phase=filled since=1798907079000200 strikes=1 roster=1b,2c slots=0-99:aa,200-16383:bb"
+	"born=1798907000000100 phase=filled since=1798907079000200 strikes=1 barred=1798907078000000 roster=1b,2c slots=0-99:aa,200-16383:bb"
 
 func TestRecordFormatIsPinned(t *testing.T) {
 	want := &record{
 		history: history{0x9f3c0000000000a1, "8de1787ba490483314a4d30f1c628bc5025eb761"},
 		written: 1798907079000300 * time.Microsecond, born: 1798907000000100 * time.Microsecond, since: 1798907079000200 * time.Microsecond,
-		phase: phaseFilled, strikes: 1, roster: []uint64{0x1b, 0x2c},
+		phase: phaseFilled, strikes: 1, barred: 1798907078000000 * time.Microsecond, roster: []uint64{0x1b, 0x2c},
 		generations: Generations{{Span{0, 99}, 0xaa}, {Span{200, 16383}, 0xbb}},
 	}
 	got, err := decodeRecord(golden)

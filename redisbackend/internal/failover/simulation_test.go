@@ -210,6 +210,24 @@ func TestAReplicaThatKeepsLaggingWaitsLongerToRejoin(t *testing.T) {
 	assert.Equal(t, []time.Duration{time.Second, 2 * time.Second, 5 * time.Second, 17 * time.Second}, waits)
 }
 
+func TestAClientThatCannotWaitEmptiesTheRosterOnceAndForAsLongAsItRuns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(1, 0, 2)
+	w.run(2 * time.Second)
+	require.Contains(t, w.named.record, phaseFilled)
+	w.clients[0].cannotWait = true
+	w.run(dropAfter + 3*Heartbeat)
+	for range 1000 {
+		require.Contains(t, w.named.record, phaseEmptied)
+		w.run(Heartbeat)
+	}
+	assert.Zero(t, w.failed)
+
+	w.clients[0].paused = true
+	w.run(barTime + 2*time.Second)
+	assert.True(t, w.clients[1].Status().Warm)
+}
+
 func TestFailoversAreCountedAsWarmOrCold(t *testing.T) {
 	t.Parallel()
 	w := newWorld(1, 0, 2)

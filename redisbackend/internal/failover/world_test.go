@@ -121,6 +121,7 @@ type client struct {
 	*Machine
 	index          int
 	paused, cutOff bool
+	cannotWait     bool
 	stranded       bool // it keeps its connection, and can make no other
 
 	server          *server
@@ -188,11 +189,11 @@ func (c *client) beat(w *world) {
 		r := c.reading
 		r.Replicas, r.Acked = w.replicasOf(s), 0
 		for _, replica := range r.Replicas {
-			if replica.Offset >= c.touch {
+			if replica.Offset >= c.touch && !c.cannotWait {
 				r.Acked++
 			}
 		}
-		if r.Acked >= c.awaited || w.now-r.Began >= ReplicaWait {
+		if r.CannotWait = c.cannotWait; r.Acked >= c.awaited || c.cannotWait || w.now-r.Began >= ReplicaWait {
 			r.ReplID, r.Offset, r.PreviousID, r.PreviousEnd, r.Record = s.replID, s.offset, s.previousID, s.previousEnd, s.record
 			c.awaited = -1
 		}

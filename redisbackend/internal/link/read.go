@@ -153,7 +153,7 @@ func (l *Link) Serves(k wire.Key) bool {
 	absent := string(l.Kind.AppendTag([]byte(wire.AbsentKey), k))
 	reply := &l.Do(l.Command(ProofOfRole[0], absent))[0]
 	// While a slot moves, its server passes on the calls for absent keys.
-	return wire.RefusedWith(reply.Error(), "ASK", "MISCONF", "NOREPLICAS") || l.Failure(reply) == nil
+	return wire.RefusedWith(reply.Error(), "ASK") || wire.TakesNoWrites(reply.Error()) || l.Failure(reply) == nil
 }
 
 // reliable reports whether replies came, and if proven is set, from a primary.

@@ -88,6 +88,10 @@ func IsRefusal(err error) bool { return RefusedWith(err, "") }
 // IsFull reports whether a server has refused a write for lack of memory.
 func IsFull(err error) bool { return RefusedWith(err, "OOM") }
 
+// TakesNoWrites reports whether a primary has refused a write, for lack of replicas or
+// of a disk, though it still serves reads.
+func TakesNoWrites(err error) bool { return RefusedWith(err, "NOREPLICAS", "MISCONF") }
+
 // IsPassing reports whether a server has refused a call only for now.
 func IsPassing(err error) bool { return RefusedWith(err, passingFaults...) }
 

@@ -45,6 +45,7 @@ type beatConn struct {
 	*wire.Conn
 	startedBy         time.Duration
 	mayWait, mayTrack bool
+	writeRefused      bool   // in the latest beat
 	record            string // as it was last read
 }
 
@@ -57,7 +58,7 @@ func (c *beatConn) close() {
 
 func (s *shard) connect(ctx context.Context, c *beatConn, to *target) (err error) {
 	if c.Conn != nil && c.Server == to.server {
-		c.Renew(to.node.Login(), c.Sender(ctx))
+		_ = c.Renew(to.node.Login(), c.Sender(ctx)) // the link's rejection is logged
 		return nil
 	}
 	if c.close(); to.server == 0 {
@@ -130,14 +131,19 @@ func (s *shard) takeReading(ctx context.Context, c *beatConn, write *failover.Wr
 
 	r.Began = s.loop.Now()
 	replies := c.Client.DoMulti(ctx, commands...)
+	c.writeRefused = false
 	for i := range replies {
-		if err := replies[i].Error(); waits && i == clockAt+2 && wire.IsFinal(err) {
+		switch err := replies[i].Error(); {
+		case err == nil:
+		case waits && i == clockAt+2 && wire.IsFinal(err):
 			c.mayWait = false
-		} else if err != nil && (i != len(replies)-2 || len(c.Info) > 0) { // some services have no INFO
+		case wire.TakesNoWrites(err) && i < len(replies)-2: // no replica has the beat's write, but reads may go on
+			c.writeRefused = true
+		case i != len(replies)-2 || len(c.Info) > 0: // some services have no INFO
 			return nil, err
 		}
 	}
-	if waits {
+	if r.CannotWait = !c.mayWait; waits {
 		touched, _ := replies[clockAt+1].AsInt64()
 		acked, _ := replies[clockAt+2].AsInt64()
 		r.Acked = int(touched * acked)

@@ -131,7 +131,7 @@ func TestTheRecordIsPinnedAndItsLossCostsNoKey(t *testing.T) {
 	c, keys := connectTo(t, server.URL()), []string{"a"}
 	c.fill(keys, 1)
 	assert.ElementsMatch(t, []any{recordKey, "sc1:default:test:a"}, server.Do("KEYS", "*"))
-	assert.Regexp(t, `^v1 written=\d{16} server=\w+ replid=\w{40} born=\d{16} phase=new since=\d{16} strikes=0 roster= slots=0-16383:\w+$`,
+	assert.Regexp(t, `^v1 written=\d{16} server=\w+ replid=\w{40} born=\d{16} phase=new since=\d{16} strikes=0 barred=0 roster= slots=0-16383:\w+$`,
 		server.Do("GET", recordKey))
 
 	// Only a client that has just read the record may restore it, so a busy machine can take another try.
@@ -159,11 +159,30 @@ func TestWithoutWaitEveryFailoverIsColdAndNeverStale(t *testing.T) {
 	c.fill(keys, 1)
 	time.Sleep(1500 * time.Millisecond)
 	assert.Equal(t, redisbackend.ServiceStatus{Replicas: 1}, c.backend.Status().Nodes[0].Service)
+	eventually(t, "it keeps others from making a roster", func() bool { return !strings.Contains(s.Primary.Do("GET", recordKey).(string), "barred=0") })
 	s.FailOver(false)
 	connectTo(t, s.URL()).fill(keys[:1], 2)
 	assert.Zero(t, c.count(keys[:1], 1), "it reads on from the old primary")
 	eventually(t, "it has moved", func() bool { return c.backend.Status().ColdFailovers == 1 })
 	assert.Zero(t, c.count(keys, 1))
+}
+
+func TestReadsGoOnWhileAPrimaryHasTooFewReplicasToWrite(t *testing.T) {
+	onEachKind(t, func(t *testing.T, s *redistest.Service) {
+		c := connectTo(t, s.URL())
+		keys, _ := someKeys(s, "key", 20)
+		c.awaitWarm()
+		c.fill(keys, 1)
+		s.Primary.Do("CONFIG", "SET", "min-replicas-to-write", "1")
+		s.Replica.Kill()
+		require.ErrorContains(t, c.Set(t.Context(), keys[0], 2), "NOREPLICAS") // which outlasts any lease
+		c.awaitAll(keys[1:], 1)
+		connectTo(t, s.URL()).awaitAll(keys[1:], 1)
+
+		s.Primary.Do("CONFIG", "SET", "min-replicas-to-write", "0")
+		c.fill(keys[:1], 1)
+		c.awaitAll(keys, 1)
+	})
 }
 
 func TestAServerThatHidesItsIdentityNeedsTrustFailover(t *testing.T) {

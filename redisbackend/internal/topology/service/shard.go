@@ -127,7 +127,9 @@ func (s *shard) note(c *beatConn, r *failover.Reading, err error) (write *failov
 		return nil, false, was == nil
 	}
 	s.answeredAt.Store(int64(r.Began))
-	write = s.machine.Step(r)
+	if write = s.machine.Step(r); c.writeRefused {
+		write = nil // it can wait for the next heartbeat
+	}
 	status, granted := s.machine.Status(), s.machine.Lease()
 	s.service.warmFailovers.Add(status.WarmFailovers - s.health.WarmFailovers)
 	s.service.coldFailovers.Add(status.ColdFailovers - s.health.ColdFailovers)
