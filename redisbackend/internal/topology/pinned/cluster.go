@@ -69,7 +69,7 @@ func (t *Cluster) Probe(ctx context.Context, n *link.Node, doubted bool) (record
 		err = cmp.Or(failure, err)
 	}
 	// A server that is cut off from the others goes on telling the slots as it last knew them.
-	credible := len(ranges) > 0 && !t.fleet.Table().Router.(*router).slots.Agrees(ranges) && slotmap.InService(ctx, n.Control(), ranges)
+	credible := len(ranges) > 0 && !t.knows(ranges) && slotmap.InService(ctx, n.Control(), ranges)
 	if err == nil && t.carriesData(n, ranges) {
 		err = n.OpenLink(ctx)
 	}
@@ -114,6 +114,11 @@ func (t *Cluster) slotsDue(n *link.Node, doubted bool) (due bool) {
 		}
 	})
 	return due
+}
+
+func (t *Cluster) knows(ranges []slotmap.Range) (known bool) {
+	t.fleet.Locked(func(time.Duration) { known = t.slots.Agrees(ranges) })
+	return known
 }
 
 // isNext reports whether no server that answers has waited longer for its turn. The one
