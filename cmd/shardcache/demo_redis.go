@@ -58,6 +58,7 @@ func runRedisDemo(ctx context.Context, std streams, f demoFlags) error {
 		term.Count(total.reads), term.Count(total.writes), term.Count(total.errors), term.Count(total.stale))
 	if status := backend.Status(); f.failover {
 		fmt.Fprintf(std.out, "Failovers   %d warm, %d cold\n", status.WarmFailovers, status.ColdFailovers)
+		fmt.Fprintln(std.out, "            Until a replica has taken over, reads miss, and writes wait or fail. A warm failover then keeps the keys.")
 	}
 	if total.firstError != nil {
 		fmt.Fprintf(std.out, "First error %v\n", total.firstError)
