@@ -41,7 +41,7 @@ var trackingCases = []trackingCase{
 // compareTracking uses bare connections, so that it sees the server's cost alone.
 func compareTracking(ctx context.Context, s settings) (*mdtable.Table, error) {
 	table := mdtable.New(fmt.Sprintf("Tracking, %d clients", s.clients),
-		"Server CPU a write", "Write, median", "Server memory", "Server CPU for proofs of life")
+		"Server CPU a write", "Write, median", "Server memory", "Server CPU for health checks")
 	for _, c := range trackingCases {
 		server, err := redisproc.Start()
 		if err != nil {
