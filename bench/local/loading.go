@@ -115,7 +115,11 @@ func (r *runner) timeLoads(cell loadCell) ([]float64, error) {
 			return value, nil
 		},
 	}
-	for i := range cell.keys {
+	passes := 1
+	if cell.feature == tier {
+		passes = 2 // the first loads each key into the store, and the second copies it
+	}
+	for i := range passes * cell.keys {
 		key := zipf.Scramble(uint64(i) * 2654435761 % uint64(cell.keys)) // in order, popular entries would be neighbours
 		local.Set(key, key)
 		for _, call := range calls {
@@ -124,7 +128,7 @@ func (r *runner) timeLoads(cell loadCell) ([]float64, error) {
 			}
 		}
 	}
-	filled := ours.Stats().Misses
+	filled := ours.Stats()
 
 	goroutines := cmp.Or(cell.goroutines, runtime.GOMAXPROCS(0))
 	sequences, turns := zipf.Sequences(cell.keys, goroutines), uint64(0)
@@ -148,8 +152,8 @@ func (r *runner) timeLoads(cell loadCell) ([]float64, error) {
 	if cell.miss {
 		return append(medians, math.NaN()), err
 	}
-	if missed := ours.Stats().Misses - filled; missed > 0 {
-		return nil, fmt.Errorf("%s: %d calls missed", cell, missed)
+	if now := ours.Stats(); now.Misses != filled.Misses || now.RemoteHits != filled.RemoteHits {
+		return nil, fmt.Errorf("%s: not every call was a hit in the process", cell)
 	}
 	return medians, err
 }
