@@ -16,7 +16,8 @@ import (
 )
 
 const (
-	stripes = 32
+	// Stripes is how many values [Flight.Stripe] has.
+	Stripes = 32
 	// resolution is how late a timeout may be.
 	resolution = time.Millisecond
 )
@@ -51,7 +52,8 @@ type stripe struct {
 	mu sync.Mutex
 	// timed are those that the group's timer ends, earliest first.
 	timed, others list
-	_             [88]byte // keeps neighbours off its cache line
+	index         int
+	_             [80]byte // keeps neighbours off its cache line
 }
 
 type list struct{ first, last *Flight }
@@ -86,7 +88,7 @@ func (f *Flight) unlistLocked() {
 // affinities tends to give each processor the same stripe every time, which keeps
 // that stripe in its cache.
 var (
-	affinities   = sync.Pool{New: func() any { return new(int(nextAffinity.Add(1) % stripes)) }}
+	affinities   = sync.Pool{New: func() any { return new(int(nextAffinity.Add(1) % Stripes)) }}
 	nextAffinity atomic.Uint32
 )
 
@@ -99,12 +101,15 @@ type Group struct {
 	simulated bool
 	janitor   *expiry.Janitor
 	closed    atomic.Pointer[error]
-	stripes   [stripes]stripe
+	stripes   [Stripes]stripe
 }
 
 // NewGroup returns a group whose flights end with timedOut after timeout.
 func NewGroup(clock *expiry.Clock, timeout time.Duration, timedOut error) *Group {
 	g := &Group{clock: clock, timeout: timeout, timedOut: timedOut, simulated: expiry.Simulated(time.Now())}
+	for i := range g.stripes {
+		g.stripes[i].index = i
+	}
 	g.janitor = expiry.NewJanitor(*clock, resolution, func() bool {
 		now := g.clock.Now()
 		g.endEach(timedOut, func(s *stripe) *Flight {
@@ -229,6 +234,9 @@ func (f *Flight) endAndUnlock(cause error) {
 func (f *Flight) TimedFrom() expiry.Time { return expiry.Time(f.timedFrom.Load()) }
 
 func (f *Flight) deadline() expiry.Time { return f.TimedFrom().Add(f.group.timeout) }
+
+// Stripe returns a number that flights of other processors seldom have.
+func (f *Flight) Stripe() int { return f.stripe.index }
 
 // Started returns when the flight began.
 func (f *Flight) Started() expiry.Time { return f.started }

@@ -17,8 +17,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/puzpuzpuz/xsync/v3"
-
 	"github.com/shardcache/shardcache/internal/engine"
 	"github.com/shardcache/shardcache/internal/flight"
 )
@@ -84,10 +82,16 @@ type Group[K comparable, V any] struct {
 
 	refreshing, abandoned atomic.Int32
 
-	// started counts the calls of loaders that are running or have returned.
-	started, loads, loadTime                     *xsync.Counter
 	refreshes, failures, cancelled, staleAnswers atomic.Uint64
 	refreshFailures                              Faults
+	tallies                                      [flight.Stripes]tally
+}
+
+// A tally counts the calls of loaders in one stripe.
+type tally struct {
+	_ [64 - 24]byte // keeps neighbours off its cache line
+	// started counts the calls that are running or have returned.
+	started, returned, time atomic.Int64
 }
 
 // NewGroup returns a group that reserves keys in entries. With a nil coordinator it
@@ -99,10 +103,7 @@ func NewGroup[K comparable, V any](config Config, entries *engine.Map[K, V], coo
 		coordinator: coordinator,
 		flights: flight.NewGroup(entries.Clock(), config.Timeout,
 			fmt.Errorf("shardcache: the loader took longer than LoadTimeout (%v): %w", config.Timeout, context.DeadlineExceeded)),
-		calls:    sync.Pool{New: func() any { return new(Call[K, V]) }},
-		started:  xsync.NewCounter(),
-		loads:    xsync.NewCounter(),
-		loadTime: xsync.NewCounter(),
+		calls: sync.Pool{New: func() any { return new(Call[K, V]) }},
 	}
 	if coordinator == nil {
 		g.coordinator = inProcess[K, V]{}
@@ -133,15 +134,20 @@ type Stats struct {
 
 // Stats reads the group's counters.
 func (g *Group[K, V]) Stats() Stats {
-	// In this order, a call that comes and goes meanwhile is never taken for a running one.
-	started, loads := g.started.Value(), g.loads.Value()
+	var started, loads, loadTime int64
+	for i := range g.tallies {
+		// In this order, a call that comes and goes meanwhile is never taken for a running one.
+		started += g.tallies[i].started.Load()
+		loads += g.tallies[i].returned.Load()
+		loadTime += g.tallies[i].time.Load()
+	}
 	return Stats{
 		Loads:        uint64(loads),
 		Refreshes:    g.refreshes.Load(),
 		Failures:     g.failures.Load(),
 		Cancelled:    g.cancelled.Load(),
 		StaleAnswers: g.staleAnswers.Load(),
-		Time:         time.Duration(g.loadTime.Value()),
+		Time:         time.Duration(loadTime),
 		Running:      int(max(started-loads, 0)),
 		Waiting:      g.limiter.waiting(),
 	}

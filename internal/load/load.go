@@ -97,6 +97,9 @@ func (l *Load[K, V]) launch() {
 //
 //go:noinline
 func growStack(i int) byte {
+	if i == 0 {
+		return 0 // the frame has been made, and need not be cleared
+	}
 	var frame [2 << 10]byte
 	return frame[i]
 }
@@ -220,11 +223,12 @@ func (l *Load[K, V]) callLoader() {
 	if l.claim.Decided() != nil || g.tagger != nil {
 		start = g.entries.Clock().Now()
 	}
-	g.started.Inc()
+	tally := &g.tallies[l.Stripe()]
+	tally.started.Add(1)
 	returned := false
 	defer func() {
 		if !returned {
-			g.started.Dec()
+			tally.started.Add(-1)
 		}
 	}()
 	if l.loader.Many != nil {
@@ -233,8 +237,8 @@ func (l *Load[K, V]) callLoader() {
 		l.callOne(&l.Jobs[0])
 	}
 	returned = true
-	g.loads.Inc()
-	g.loadTime.Add(int64(g.entries.Clock().Now() - start))
+	tally.returned.Add(1)
+	tally.time.Add(int64(g.entries.Clock().Now() - start))
 	if l.Refreshing {
 		g.refreshes.Add(1)
 	}
