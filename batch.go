@@ -89,11 +89,11 @@ func (c *Cache[K, V]) lookupMany(keys []K, loading bool) (values map[K]V, missin
 	}
 	for _, key := range keys {
 		var value V
-		switch meta, now, found := c.local.entries.Lookup(key, &value); {
+		switch meta, isDue, found := c.local.entries.Lookup(key, &value); {
 		case !found:
 			missing = append(missing, key)
 		case !meta.IsAbsent():
-			if values[key] = value; loading && meta.Due(now) && c.loads.TakeRefresh(meta, now) {
+			if values[key] = value; loading && isDue && c.loads.TakeRefresh(key) {
 				due = append(due, key)
 			}
 		}

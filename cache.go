@@ -145,8 +145,8 @@ func (c *Cache[K, V]) GetWithTTL(ctx context.Context, key K) (value V, ttl time.
 func (c *Cache[K, V]) GetOrLoad(ctx context.Context, key K, loader func(context.Context, K) (V, error)) (V, error) {
 	if c.bounded {
 		var value V
-		if meta, now, found := c.local.entries.Lookup(key, &value); found {
-			if meta.Due(now) && c.loads.TakeRefresh(meta, now) {
+		if meta, due, found := c.local.entries.Lookup(key, &value); found {
+			if due && c.loads.TakeRefresh(key) {
 				c.loads.Refresh(ctx, []K{key}, load.Loader[K, V]{One: loader})
 			}
 			return value, load.ErrOf(meta)

@@ -61,6 +61,7 @@ func (o *Options[K, V]) engineConfig() (*engine.Config[K, V], error) {
 		TTLFunc:   o.ttlFunc(),
 		IdleTTL:   o.IdleTTL,
 		HasMeta:   o.needsMeta(),
+		Refreshes: o.RefreshAfter > 0,
 		Logger:    o.Logger,
 		ErrClosed: ErrClosed,
 	}
@@ -71,7 +72,7 @@ func (o *Options[K, V]) engineConfig() (*engine.Config[K, V], error) {
 		config.OnRemove = func(key K, value V, cause engine.Cause) { onRemove(key, value, Cause(cause)) }
 	}
 	if o.MaxBytes > 0 {
-		bound := engine.ByteBound{Max: o.MaxBytes, OwnMeta: o.RefreshAfter > 0, Absences: o.NotFoundTTL > 0}
+		bound := engine.ByteBound{Max: o.MaxBytes, Absences: o.NotFoundTTL > 0}
 		if o.Tags != nil {
 			bound.Extra = taggedBytes
 		}
@@ -156,7 +157,7 @@ func (o *Options[K, V]) bounded() bool { return o.MaxEntries > 0 || o.MaxBytes >
 
 // needsMeta reports whether entries in the process can have an engine.Meta.
 func (o *Options[K, V]) needsMeta() bool {
-	return o.Remote != nil || o.NotFoundTTL > 0 || o.RefreshAfter > 0 || o.Tags != nil
+	return o.Remote != nil || o.NotFoundTTL > 0 || o.Tags != nil
 }
 
 // ttlFunc returns what gives an entry its TTL, or nil if that is always defaultTTL.

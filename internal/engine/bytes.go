@@ -19,8 +19,8 @@ const unmeasurable = math.MaxInt64
 // A ByteBound is a bound on a map's heap.
 type ByteBound struct {
 	Max int64
-	// OwnMeta is set if each value has a Meta to itself, and Absences if there are records of absence.
-	OwnMeta, Absences bool
+	// Absences is set if there are records of absence, each of which has a Meta to itself.
+	Absences bool
 	// Extra is what else the layers above keep for each entry.
 	Extra int64
 }
@@ -47,15 +47,11 @@ func (c *Config[K, V]) BoundBy(b ByteBound) error {
 		return fmt.Errorf("shardcache: Options.MaxBytes cannot measure these entries: %w; use MaxWeight and a Weigher", err)
 	}
 	flat := keys.AlwaysZero() && values.AlwaysZero()
-	h := &heapScale[K, V]{keys: keys, values: values, logger: c.Logger, uniform: flat && (b.OwnMeta || !b.Absences)}
+	h := &heapScale[K, V]{keys: keys, values: values, logger: c.Logger, uniform: flat && !b.Absences}
 
-	meta := deepsize.Allocation(unsafe.Sizeof(Meta{}), true)
-	h.perValue = table.SlotBytes[K, V](&table.Config[K]{Weighted: !h.uniform, HasMeta: c.HasMeta, Idle: c.IdleTTL}) +
+	h.perValue = table.SlotBytes[K, V](&table.Config[K]{Weighted: !h.uniform, HasMeta: c.HasMeta, Refreshes: c.Refreshes, Idle: c.IdleTTL}) +
 		deepsize.Allocation(table.BoxSize[K, V](), !flat) + eviction.BytesPerEntry + b.Extra
-	h.perAbsence = h.perValue + meta
-	if b.OwnMeta {
-		h.perValue += meta
-	}
+	h.perAbsence = h.perValue + deepsize.Allocation(unsafe.Sizeof(Meta{}), true)
 	if b.Max < h.perValue {
 		return fmt.Errorf("shardcache: Options.MaxBytes is %d, and one entry takes at least %d", b.Max, h.perValue)
 	}

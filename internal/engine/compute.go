@@ -49,7 +49,7 @@ func (m *Map[K, V]) compute(
 	defer s.releaseLocked(key, hash)
 
 	var old V
-	meta, _, found := s.table.Read(key, hash, &old)
+	meta, found := s.table.Read(key, hash, &old)
 	if found && m.invalidated(meta) {
 		old, found = none, false
 	}
@@ -60,17 +60,18 @@ func (m *Map[K, V]) compute(
 		m.deleteLocked(s, key, hash, expiry.Unread, removed)
 		return none, false, false
 	case Store:
-		spec, now := m.spec(key, &value, m.TTLOf(key, &value))
+		var d Draft
+		m.draft(&d, key, &value, m.TTLOf(key, &value))
 		if tag != nil {
 			tags, err := tag(value)
 			if err != nil {
-				m.deleteLocked(s, key, hash, now, removed)
+				m.deleteLocked(s, key, hash, d.now, removed)
 				return none, false, false
 			}
-			spec.Meta = spec.Meta.WithTags(tags)
+			d.Tag(tags)
 		}
-		overdrawn, err := m.storeLocked(s, key, hash, &value, spec, now, removed)
-		if err != nil || spec.Deadline <= now {
+		overdrawn, err := m.storeLocked(s, key, hash, &value, &d, removed)
+		if err != nil || d.spec.Deadline <= d.now {
 			return none, false, false
 		}
 		return value, true, overdrawn

@@ -83,12 +83,9 @@ func (m *Map[K, V]) Full() bool { return m.room.Load() <= 0 }
 // longer than if it were written at now, and is due for a refresh at once.
 func (m *Map[K, V]) Import(e *Exported[K, V], heat uint8, tags []*Tag, now expiry.Time) {
 	limit := min(e.Limit, now.Add(max(m.TTLOf(e.Key, &e.Value), 0)))
-	spec := table.EntrySpec{Deadline: min(e.Deadline, limit), Limit: limit, Weight: m.weigh(e.Key, &e.Value)}
+	spec := table.EntrySpec{Deadline: min(e.Deadline, limit), Limit: limit, RefreshAt: now, Weight: m.weigh(e.Key, &e.Value)}
 	if m.Idle > 0 {
 		spec.Deadline = min(spec.Deadline, now.Add(m.Idle))
-	}
-	if m.refreshAfter > 0 {
-		spec.Meta = table.NewMeta(now)
 	}
 	spec.Meta = spec.Meta.WithTags(tags)
 	s, hash := m.route(e.Key)
@@ -99,7 +96,7 @@ func (m *Map[K, V]) Import(e *Exported[K, V], heat uint8, tags []*Tag, now expir
 	}
 	for room := m.room.Load(); room >= spec.Weight; room = m.room.Load() {
 		if m.room.CompareAndSwap(room, room-spec.Weight) {
-			s.table.Insert(e.Key, hash, &e.Value, spec, s.policy.Adopt(heat))
+			s.table.Insert(e.Key, hash, &e.Value, &spec, s.policy.Adopt(heat))
 			s.weight += spec.Weight
 			return
 		}

@@ -24,8 +24,7 @@ func TestComputeLetsOverwritesPassAgain(t *testing.T) {
 	require.NoError(t, m.Set(0, new(0), NoExpiry))
 	m.Compute(0, func(int, bool) (int, Op) { return 0, Keep })
 	s, hash := m.route(0)
-	spec, now := m.spec(0, new(5), NoExpiry)
-	require.True(t, s.table.Overwrite(0, hash, new(5), spec, now, nil))
+	require.True(t, s.table.Overwrite(0, hash, new(5), &plain.spec, plain.now, nil))
 }
 
 func TestTwoWritersPayOneDebtOnce(t *testing.T) {

@@ -47,7 +47,9 @@ type Config[K comparable, V any] struct {
 
 	// HasMeta lets entries have a Meta.
 	HasMeta bool
-	// RefreshAfter, if positive, gives each value a Meta that says when it is due.
+	// Refreshes lets entries have a time at which they are due. RefreshAfter, if positive,
+	// is that time for each value that is written.
+	Refreshes    bool
 	RefreshAfter time.Duration
 
 	OnRemove func(K, V, Cause)
@@ -116,13 +118,14 @@ func (m *Map[K, V]) Init(c *Config[K, V]) {
 			Place: c.Place,
 			Reads: counter.New(),
 			Config: table.Config[K]{
-				Hasher:   table.NewHasher[K](),
-				Clock:    expiry.NewClock(),
-				Idle:     c.IdleTTL,
-				Weighted: c.Weigher != nil,
-				HasMeta:  c.HasMeta,
-				Tight:    c.heap != nil,
-				Trend:    eviction.NewTrend(c.Shards),
+				Hasher:    table.NewHasher[K](),
+				Clock:     expiry.NewClock(),
+				Idle:      c.IdleTTL,
+				Weighted:  c.Weigher != nil,
+				HasMeta:   c.HasMeta,
+				Refreshes: c.Refreshes,
+				Tight:     c.heap != nil,
+				Trend:     eviction.NewTrend(c.Shards),
 			},
 		},
 		ttl:          c.TTL,

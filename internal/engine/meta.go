@@ -42,6 +42,12 @@ func (m *Map[K, V]) Inspect(key K) (table.Entry[K, V], bool) {
 	return e.Entry, found
 }
 
+// Postpone puts off the refresh of a key that is due. Of many calls at once, one reports true.
+func (m *Map[K, V]) Postpone(key K, by time.Duration) bool {
+	s, hash := m.route(key)
+	return s.table.Postpone(key, hash, by)
+}
+
 // Stale returns a key's value, even if it expired within the grace period.
 func (m *Map[K, V]) Stale(key K) (V, *Meta, bool) {
 	e, found := m.Inspect(key)
@@ -60,27 +66,27 @@ func (m *Map[K, V]) usable(s *shard[K, V], key K, hash uint64) (V, *Meta, bool) 
 // A Draft is a write that is worked out before any lock is taken, as that calls users' functions.
 type Draft struct {
 	spec table.EntrySpec
-	now  expiry.Time
+	now  expiry.Time // or expiry.Unread
 }
 
 // Draft prepares the write of a value.
 func (m *Map[K, V]) Draft(key K, value *V, ttl time.Duration) (d Draft) {
-	d.spec, d.now = m.spec(key, value, ttl)
+	m.draft(&d, key, value, ttl)
 	return d
 }
 
 // DraftAbsent prepares a record that a key has no value. Users' functions never see one.
 func (m *Map[K, V]) DraftAbsent(key K, ttl time.Duration) (d Draft) {
 	d.now = m.tables.Clock.Now()
-	d.spec = table.EntrySpec{Deadline: d.now.Add(ttl), Limit: d.now.Add(ttl), Weight: m.heap.weighAbsence(key), Meta: table.NewMeta(expiry.Never)}
-	d.spec.Meta.Absent = true
+	d.spec = table.EntrySpec{Deadline: d.now.Add(ttl), Limit: d.now.Add(ttl), RefreshAt: expiry.Never}
+	d.spec.Weight, d.spec.Meta = m.heap.weighAbsence(key), &Meta{Absent: true}
 	return d
 }
 
 // Meta returns the entry's Meta for the caller to fill in, after giving it one if it had none.
 func (d *Draft) Meta() *Meta {
 	if d.spec.Meta == nil {
-		d.spec.Meta = table.NewMeta(expiry.Never)
+		d.spec.Meta = new(Meta)
 	}
 	return d.spec.Meta
 }
@@ -88,13 +94,16 @@ func (d *Draft) Meta() *Meta {
 // SetMeta gives the entry a Meta, which other entries may share.
 func (d *Draft) SetMeta(meta *Meta) { d.spec.Meta = meta }
 
+// RefreshAt sets when the entry is due, in a map with Config.Refreshes.
+func (d *Draft) RefreshAt(due expiry.Time) { d.spec.RefreshAt = due }
+
 // Tag gives the entry tags, in a Meta of its own.
 func (d *Draft) Tag(tags []*Tag) { d.spec.Meta = d.spec.Meta.WithTags(tags) }
 
 // Store is Set for a draft.
 func (m *Map[K, V]) Store(key K, value *V, d Draft) error {
 	s, hash := m.route(key)
-	return m.setUnderLock(s, key, hash, value, d.spec, d.now)
+	return m.setUnderLock(s, key, hash, value, &d)
 }
 
 // EndBy makes sure that a draft's entry is gone at deadline.
@@ -115,7 +124,7 @@ func (m *Map[K, V]) storeIf(key K, value *V, d Draft, removed *Removals[K, V], a
 	overdrawn := false
 	s.lock()
 	if allowed(s, hash) {
-		overdrawn, _ = m.storeLocked(s, key, hash, value, d.spec, d.now, removed) // a refusal counts as an eviction
+		overdrawn, _ = m.storeLocked(s, key, hash, value, &d, removed) // a refusal counts as an eviction
 	}
 	m.unlock(s)
 	if overdrawn {

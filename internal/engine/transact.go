@@ -111,7 +111,7 @@ func (m *Map[K, V]) pinLocked(c *Cell[K, V]) {
 	s.reserved.pinned[c.Key] = struct{}{}
 	s.table.Hold(c.Key, c.hash)
 	var value V
-	meta, _, found := s.table.Read(c.Key, c.hash, &value)
+	meta, found := s.table.Read(c.Key, c.hash, &value)
 	if c.existed = found && m.isValue(meta); c.existed {
 		e, _ := s.table.Inspect(c.Key, c.hash)
 		c.Value, c.Found, c.End = value, true, e.Limit
@@ -142,7 +142,7 @@ func (m *Map[K, V]) commitLocked(cells []Cell[K, V], removed *Removals[K, V]) bo
 			m.deleteLocked(c.shard, c.Key, c.hash, expiry.Unread, removed)
 		default:
 			// Only a Resize can have made it too heavy since, and that is an eviction.
-			c.overdrawn, _ = m.storeLocked(c.shard, c.Key, c.hash, &c.Value, c.draft.spec, c.draft.now, removed)
+			c.overdrawn, _ = m.storeLocked(c.shard, c.Key, c.hash, &c.Value, &c.draft, removed)
 		}
 	}
 	return true

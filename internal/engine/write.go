@@ -24,29 +24,30 @@ func (m *Map[K, V]) weigh(key K, value *V) int64 {
 	return max(m.weigher(key, *value), 1)
 }
 
-func plainSpec() table.EntrySpec {
-	return table.EntrySpec{Deadline: expiry.Never, Limit: expiry.Never, Weight: 1}
+// plain is the draft of every value that has no times and no weight. Nobody changes it.
+var plain = Draft{table.EntrySpec{Deadline: expiry.Never, Limit: expiry.Never, RefreshAt: expiry.Never, Weight: 1}, expiry.Unread}
+
+func (m *Map[K, V]) timed(ttl time.Duration) bool {
+	return ttl != NoExpiry || m.Idle > 0 || m.refreshAfter > 0
 }
 
-// spec returns the spec for a new value, and the time or expiry.Unread.
-func (m *Map[K, V]) spec(key K, value *V, ttl time.Duration) (spec table.EntrySpec, now expiry.Time) {
-	spec = plainSpec()
+// draft fills in an empty draft. It does so in place, as copying one costs a fifth of an overwrite.
+func (m *Map[K, V]) draft(d *Draft, key K, value *V, ttl time.Duration) {
+	weight, now, refreshAt, limit, deadline := int64(1), expiry.Unread, expiry.Never, expiry.Never, expiry.Never
 	if m.weigher != nil {
-		spec.Weight = m.weigh(key, value)
+		weight = m.weigh(key, value)
 	}
-	if ttl == NoExpiry && m.Idle == 0 && m.refreshAfter == 0 {
-		return spec, expiry.Unread
+	if m.timed(ttl) {
+		now = m.tables.Clock.Start(min(ttl, m.idle))
+		limit = now.Add(max(ttl, 0))
+		if deadline = limit; m.Idle > 0 {
+			deadline = min(limit, now.Add(m.Idle))
+		}
+		if m.refreshAfter > 0 {
+			refreshAt = now.Add(m.refreshAfter)
+		}
 	}
-	now = m.tables.Clock.Start(min(ttl, m.idle))
-	spec.Limit = now.Add(max(ttl, 0))
-	spec.Deadline = spec.Limit
-	if m.Idle > 0 {
-		spec.Deadline = min(spec.Limit, now.Add(m.Idle))
-	}
-	if m.refreshAfter > 0 {
-		spec.Meta = table.NewMeta(now.Add(m.refreshAfter))
-	}
-	return spec, now
+	d.spec.Deadline, d.spec.Limit, d.spec.RefreshAt, d.spec.Weight, d.now = deadline, limit, refreshAt, weight, now
 }
 
 // Set is every unconditional write. A TTL of zero or less removes the key. So does
@@ -55,29 +56,30 @@ func (m *Map[K, V]) Set(key K, value *V, ttl time.Duration) error {
 	if m.Closed.Load() {
 		return m.errClosed
 	}
+	d := &plain
+	if m.timed(ttl) || m.weigher != nil {
+		d = new(Draft)
+		m.draft(d, key, value, ttl)
+	}
 	index, hash := m.Route(key)
 	s := &m.shards[index]
-	spec, now := plainSpec(), expiry.Unread
-	if ttl != NoExpiry || m.weigher != nil || m.Idle > 0 || m.refreshAfter > 0 {
-		spec, now = m.spec(key, value, ttl)
-	}
 	if m.onRemove == nil {
-		if s.table.Overwrite(key, hash, value, spec, now, nil) {
+		if s.table.Overwrite(key, hash, value, &d.spec, d.now, nil) {
 			return nil
 		}
-	} else if old := new(V); s.table.Overwrite(key, hash, value, spec, now, old) {
+	} else if old := new(V); s.table.Overwrite(key, hash, value, &d.spec, d.now, old) {
 		m.notify(key, *old, Replaced)
 		return nil
 	}
-	return m.setUnderLock(s, key, hash, value, spec, now)
+	return m.setUnderLock(s, key, hash, value, d)
 }
 
-func (m *Map[K, V]) setUnderLock(s *shard[K, V], key K, hash uint64, value *V, spec table.EntrySpec, now expiry.Time) error {
+func (m *Map[K, V]) setUnderLock(s *shard[K, V], key K, hash uint64, value *V, d *Draft) error {
 	var removed Removals[K, V]
 	group, slot := s.table.Lines(hash)
 	prefetch.Write(slot, group, s.policy.Line(), prefetch.At(&s.mu))
 	s.lock()
-	overdrawn, err := m.storeLocked(s, key, hash, value, spec, now, &removed)
+	overdrawn, err := m.storeLocked(s, key, hash, value, d, &removed)
 	m.unlock(s)
 	if overdrawn {
 		m.evictToBound(s, key, hash, &removed)
@@ -88,9 +90,8 @@ func (m *Map[K, V]) setUnderLock(s *shard[K, V], key K, hash uint64, value *V, s
 
 // storeLocked makes value the key's value, or removes the key if the spec does
 // not allow that. If it reports overdrawn, the caller must unlock and evictToBound.
-func (m *Map[K, V]) storeLocked(
-	s *shard[K, V], key K, hash uint64, value *V, spec table.EntrySpec, now expiry.Time, removed *Removals[K, V],
-) (overdrawn bool, err error) {
+func (m *Map[K, V]) storeLocked(s *shard[K, V], key K, hash uint64, value *V, d *Draft, removed *Removals[K, V]) (overdrawn bool, err error) {
+	spec, now := &d.spec, d.now
 	switch {
 	case key != key: // true of NaN, which could never be found or removed
 		return false, ErrUnequalKey

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/shardcache/shardcache/internal/engine"
-	"github.com/shardcache/shardcache/internal/expiry"
 )
 
 const (
@@ -18,10 +17,8 @@ const (
 
 // TakeRefresh reports whether a hit on an entry that is due should refresh it. Of many
 // hits at once it picks one, and the rest write nothing.
-func (g *Group[K, V]) TakeRefresh(meta *engine.Meta, now expiry.Time) bool {
-	at := meta.RefreshAt.Load()
-	return expiry.Time(at) <= now && g.refreshing.Load() < maxRefreshes && !g.limiter.full() &&
-		meta.RefreshAt.CompareAndSwap(at, int64(now.Add(min(g.config.RefreshAfter, RefreshRetry))))
+func (g *Group[K, V]) TakeRefresh(key K) bool {
+	return g.refreshing.Load() < maxRefreshes && !g.limiter.full() && g.entries.Postpone(key, min(g.config.RefreshAfter, RefreshRetry))
 }
 
 // Refresh reloads, in the background, those keys that are neither being loaded nor

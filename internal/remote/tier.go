@@ -115,12 +115,12 @@ func (t *tier[K, V]) copy(r *load.Request[K, V], k *keyState, asked expiry.Time,
 			// would ask the store again for as long as the refresh takes.
 			due = min(refreshAfter, load.RefreshRetry)
 		}
-		d.Meta().RefreshAt.Store(int64(asked.Add(due)))
+		d.RefreshAt(asked.Add(due))
 	}
 	switch {
 	case lease == nil:
 		t.endUnguarded(&d, asked)
-	case r.Err == nil && refreshAfter == 0:
+	case r.Err == nil:
 		d.SetMeta(t.sharedMeta(lease))
 	default:
 		d.Meta().Lease = lease
@@ -135,8 +135,7 @@ func (t *tier[K, V]) sharedMeta(lease *expiry.Lease) *engine.Meta {
 			return meta
 		}
 	}
-	meta := new(engine.Draft).Meta()
-	meta.Lease = lease
+	meta := &engine.Meta{Lease: lease}
 	t.metas[t.nextMeta.Add(1)%uint32(len(t.metas))].Store(meta)
 	return meta
 }

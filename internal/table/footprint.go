@@ -25,6 +25,9 @@ func SlotBytes[K comparable, V any](c *Config[K]) int64 {
 	if c.Idle > 0 {
 		slot += unsafe.Sizeof(s.limits[0])
 	}
+	if c.Refreshes {
+		slot += unsafe.Sizeof(s.refreshes[0])
+	}
 	perGroup := groupSlots*slot + unsafe.Sizeof(group{}) + unsafe.Sizeof(expiry.Never)
 	return int64(perGroup * 100 / (groupSlots * usualLoad))
 }

@@ -5,6 +5,7 @@ import (
 	"math/bits"
 	"math/rand/v2"
 	"reflect"
+	"unsafe"
 )
 
 // Each use of a hash has bits of its own:
@@ -81,6 +82,9 @@ func (h *Hasher[K]) Hash(key K) uint64 {
 		return maphash.Comparable(h.seed, key)
 	}
 }
+
+// integers reports whether the keys are integers. For wider ones the compiler knows that.
+func (h *Hasher[K]) integers() bool { return unsafe.Sizeof(*new(K)) <= 8 && h.kind == integerKeys }
 
 // integer takes two rounds, since one leaves patterns in the middle bits of strided keys.
 func (h *Hasher[K]) integer(key K) uint64 {

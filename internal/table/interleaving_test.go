@@ -17,7 +17,7 @@ import (
 
 // These tests stop one party halfway, where stress tests seldom land.
 
-func oneEntry(idle time.Duration, spec EntrySpec) (*Table[int, int], uint64) {
+func oneEntry(idle time.Duration, spec *EntrySpec) (*Table[int, int], uint64) {
 	table := newTable[int](&Config[int]{Hasher: NewHasher[int](), Clock: expiry.NewClock(), Idle: idle})
 	insert(table, 1, 1, spec)
 	return table, table.config.Hasher.Hash(1)
@@ -54,7 +54,7 @@ func TestShortcutIsOffWhilePublishing(t *testing.T) {
 }
 
 func TestHitOnAReplacedSegmentRetries(t *testing.T) {
-	table, hash := oneEntry(100, EntrySpec{Deadline: 100, Limit: expiry.Never, Weight: 1})
+	table, hash := oneEntry(100, &EntrySpec{Deadline: 100, Limit: expiry.Never, Weight: 1})
 	at := table.locate(1, hash)
 	table.rebuild(hash, 0, at.segment)
 	at.state = at.slot.state()
@@ -62,7 +62,7 @@ func TestHitOnAReplacedSegmentRetries(t *testing.T) {
 }
 
 func TestExpireSparesAnEntryThatIsRenewedMeanwhile(t *testing.T) {
-	expiring := EntrySpec{Deadline: 100, Weight: 1}
+	expiring := &EntrySpec{Deadline: 100, Weight: 1}
 	table, hash := oneEntry(0, expiring)
 	table.config.Clock = expiry.Clock{} // it leaves the time to its callers
 	var done atomic.Bool
@@ -86,20 +86,20 @@ func TestExpireSparesAnEntryThatIsRenewedMeanwhile(t *testing.T) {
 
 func TestHitDuringARebuildStillExtendsTheDeadline(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		table, hash := oneEntry(100, EntrySpec{Deadline: 100, Limit: expiry.Never, Weight: 1})
+		table, hash := oneEntry(100, &EntrySpec{Deadline: 100, Limit: expiry.Never, Weight: 1})
 
 		// The steps of a rebuild, with a hit after the copying.
 		old, s := table.segment(hash), table.newSegment(1, 0)
 		table.transfer(old, [2]*segment{s, s})
 		time.Sleep(90 * time.Nanosecond)
-		_, _, found := table.Read(1, hash, new(int))
+		_, found := table.Read(1, hash, new(int))
 		require.True(t, found)
 		assert.False(t, table.Overwrite(1, hash, new(int), forever, 90, nil), "the write would be lost")
 		table.publish(func() { table.directory.Load().install(0, s) })
 		table.carryExtensions(old)
 
 		time.Sleep(99 * time.Nanosecond)
-		_, _, found = table.Read(1, hash, new(int))
+		_, found = table.Read(1, hash, new(int))
 		assert.True(t, found)
 	})
 }

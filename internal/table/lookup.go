@@ -1,6 +1,8 @@
 package table
 
 import (
+	"time"
+
 	"github.com/shardcache/shardcache/internal/expiry"
 	"github.com/shardcache/shardcache/internal/prefetch"
 )
@@ -91,27 +93,46 @@ func (t *Table[K, V]) Peek(key K, hash uint64) (none V, _ *Meta, found bool) {
 	return e.Value, e.Meta, true
 }
 
-// Read copies out the value of a key that has not expired, and notes the use. now is a
-// recent time, or expiry.Unread if the entry has no need of one.
-func (t *Table[K, V]) Read(key K, hash uint64, value *V) (_ *Meta, now expiry.Time, found bool) {
+// Read copies out the value of a key that has not expired, and notes the use.
+func (t *Table[K, V]) Read(key K, hash uint64, value *V) (_ *Meta, found bool) {
 	var e Scanned[K, V]
+	if _, found = t.read(key, hash, &e); !found {
+		return nil, false
+	}
+	*value = e.Value
+	return e.Meta, true
+}
+
+// read is Read for the whole entry. now is a recent time, or expiry.Unread if the entry
+// has no need of one.
+func (t *Table[K, V]) read(key K, hash uint64, e *Scanned[K, V]) (now expiry.Time, found bool) {
 	for now = expiry.Unread; ; {
-		at := t.find(key, hash, &e)
+		at := t.find(key, hash, e)
 		if at.slot == nil {
-			return nil, now, false
+			return now, false
 		}
-		if e.Deadline != expiry.Never || e.Meta != nil {
+		if min(e.Deadline, e.refreshAt) != expiry.Never || e.Meta != nil {
 			now = t.config.Clock.Start(t.config.Idle)
 		}
 		if t.config.Clock.Passed(e.Deadline, now) {
-			return nil, now, false
+			return now, false
 		}
 		if !t.config.lags(e.Deadline, now) || t.extend(at, hash, now.Add(t.config.Idle)) {
 			at.slot.remark(at.state, t.Recency.Touch(at.state.mark()))
-			*value = e.Value
-			return e.Meta, now, true
+			return now, true
 		}
 	}
+}
+
+// Postpone puts off the refresh of a key that is due. Of many calls at once, one reports true.
+// Beside a rebuild a second may.
+func (t *Table[K, V]) Postpone(key K, hash uint64, by time.Duration) bool {
+	at := t.locate(key, hash)
+	if at.slot == nil {
+		return false
+	}
+	due, now := at.segment.refreshAt(at.index), t.config.Clock.Now()
+	return due <= now && at.segment.refreshes[at.index].CompareAndSwap(int64(due), int64(now.Add(by)))
 }
 
 // lags reports whether a hit must push out a deadline, under an idle TTL.

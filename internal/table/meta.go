@@ -8,12 +8,9 @@ import (
 	"github.com/shardcache/shardcache/internal/expiry"
 )
 
-// Meta is what the layers above the table keep with an entry. Only RefreshAt
-// changes once it is stored. An entry with a Meta is never overwritten without
-// the shard's mutex.
+// Meta is what the layers above the table keep with an entry. It does not change once
+// it is stored. An entry with a Meta is never overwritten without the shard's mutex.
 type Meta struct {
-	// RefreshAt is the expiry.Time from which the entry is due to be renewed.
-	RefreshAt atomic.Int64
 	// Lease, if not nil, must hold for the entry to be served.
 	Lease *expiry.Lease
 	// firstTag and tagCount are a slice, in half the room. All its tags must hold too.
@@ -21,13 +18,6 @@ type Meta struct {
 	tagCount uint32
 	// Absent marks a record that the key has no value.
 	Absent bool
-}
-
-// NewMeta returns the Meta of an entry that is due for a refresh at the given time.
-func NewMeta(refreshAt expiry.Time) *Meta {
-	var meta Meta
-	meta.RefreshAt.Store(int64(refreshAt))
-	return &meta
 }
 
 // WithTags returns a Meta like m, which may be nil, that has these tags.
@@ -38,10 +28,9 @@ func (m *Meta) WithTags(tags []*Tag) *Meta {
 	// A few tags share one cache line with their Meta.
 	line := new(struct {
 		Meta
-		few [4]*Tag
+		few [5]*Tag
 	})
-	if line.RefreshAt.Store(int64(expiry.Never)); m != nil {
-		line.RefreshAt.Store(m.RefreshAt.Load())
+	if m != nil {
 		line.Lease, line.Absent = m.Lease, m.Absent
 	}
 	line.firstTag, line.tagCount = &line.few[0], uint32(len(tags))
@@ -52,9 +41,6 @@ func (m *Meta) WithTags(tags []*Tag) *Meta {
 }
 
 func (m *Meta) tags() []*Tag { return unsafe.Slice(m.firstTag, m.tagCount) }
-
-// timed reports whether a hit on the entry needs the time.
-func (m *Meta) timed() bool { return m.Lease != nil || m.RefreshAt.Load() != int64(expiry.Never) }
 
 // Lapsed reports whether something other than its deadline has ended an entry. now is
 // as for [expiry.Near].
@@ -94,9 +80,6 @@ func (m *Meta) LeasesEnd(clock *expiry.Clock) (expiry.Time, bool) {
 
 // IsAbsent reports whether the entry records that its key has no value. m may be nil.
 func (m *Meta) IsAbsent() bool { return m != nil && m.Absent }
-
-// Due reports whether the entry is due for a refresh. m may be nil.
-func (m *Meta) Due(now expiry.Time) bool { return m != nil && expiry.Time(m.RefreshAt.Load()) <= now }
 
 // A Tag is shared by all the entries that carry one version of a tag, so one store ends
 // them all. It holds while its lease does. It starts with none, which is to be suspended.

@@ -58,6 +58,9 @@ func (t *Table[K, V]) newSegment(count int, depth uint) *segment {
 	if t.config.Idle > 0 {
 		s.limits = make([]atomic.Int64, slots)
 	}
+	if t.config.Refreshes {
+		s.refreshes = make([]atomic.Int64, slots)
+	}
 	return s
 }
 
@@ -178,6 +181,9 @@ func (t *Table[K, V]) transfer(old *segment, targets [2]*segment) {
 		}
 		if s.limits != nil {
 			s.limits[to].Store(old.limits[from].Load())
+		}
+		if s.refreshes != nil {
+			s.refreshes[to].Store(old.refreshes[from].Load())
 		}
 	}
 }

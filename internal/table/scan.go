@@ -10,9 +10,10 @@ import (
 // Scanned is an entry with all else that its slot holds.
 type Scanned[K comparable, V any] struct {
 	Entry[K, V]
-	Limit expiry.Time
-	slot  *head
-	state state
+	Limit     expiry.Time
+	refreshAt expiry.Time
+	slot      *head
+	state     state
 }
 
 // Mark returns the entry's eviction mark.
@@ -58,6 +59,7 @@ func (t *Table[K, V]) copyOut(s *segment, index uint, e *Scanned[K, V]) {
 		e.state = e.slot.settled()
 		locked := attempts >= attemptsUnlocked && e.state&live != 0 && e.slot.tryBeginWrite(e.state)
 		t.copyEntry(s, index, &e.Entry)
+		e.refreshAt = s.refreshAt(index)
 		if e.Limit = e.Deadline; s.limits != nil {
 			e.Limit = expiry.Time(s.limits[index].Load())
 		}

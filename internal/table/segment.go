@@ -18,7 +18,9 @@ type segment struct {
 	limits []atomic.Int64
 	// metas, by slot, exist in a table with Config.HasMeta.
 	metas []atomic.Pointer[Meta]
-	_     [CacheLine]byte
+	// refreshes, by slot, exist in a table with Config.Refreshes.
+	refreshes []atomic.Int64
+	_         [CacheLine]byte
 
 	// count is stale if depth is zero: see Table.sizeOf.
 	count int
@@ -100,6 +102,13 @@ func (s *segment) meta(index uint) *Meta {
 	return s.metas[index].Load()
 }
 
+func (s *segment) refreshAt(index uint) expiry.Time {
+	if s.refreshes == nil {
+		return expiry.Never
+	}
+	return expiry.Time(s.refreshes[index].Load())
+}
+
 func (s *segment) setMeta(index uint, meta *Meta) {
 	if s.meta(index) != meta {
 		s.metas[index].Store(meta)
@@ -108,12 +117,15 @@ func (s *segment) setMeta(index uint, meta *Meta) {
 
 // setExtras writes the parts of a spec that are kept beside a slot, which is not live or
 // is locked for writing.
-func (s *segment) setExtras(index uint, spec EntrySpec) {
+func (s *segment) setExtras(index uint, spec *EntrySpec) {
 	s.setMeta(index, spec.Meta)
 	if s.weight(index) != spec.Weight {
 		storeOrdered(&s.weights[index], uint64(spec.Weight))
 	}
 	if s.limits != nil {
 		s.limits[index].Store(int64(spec.Limit))
+	}
+	if s.refreshes != nil {
+		s.refreshes[index].Store(int64(spec.RefreshAt))
 	}
 }

@@ -27,7 +27,7 @@ func (ss *Shards[K, V]) Add(t *Table[K, V]) {
 
 // Route returns the number of a key's table, and its hash.
 func (ss *Shards[K, V]) Route(key K) (index int, hash uint64) {
-	if ss.Hasher.kind == integerKeys {
+	if ss.Hasher.integers() {
 		hash = ss.Hasher.integer(key)
 	} else {
 		hash = ss.Hasher.Hash(key)
@@ -39,16 +39,17 @@ func (ss *Shards[K, V]) Route(key K) (index int, hash uint64) {
 }
 
 // Lookup is [Table.Read] on the key's table, and counts the outcome. It finds no entry
-// whose Meta has lapsed. After a miss *value is zero, if it was before.
+// whose Meta has lapsed. After a miss *value is zero, if it was before. due says that the
+// entry's time for a refresh has come.
 //
 // This is the hit path. It is one function because each call on it costs a tenth of
 // a hit, and it leaves all that is rare to lookup.
-func (ss *Shards[K, V]) Lookup(key K, value *V) (*Meta, expiry.Time, bool) {
+func (ss *Shards[K, V]) Lookup(key K, value *V) (_ *Meta, due, found bool) {
 	if ss.Place != nil || ss.Closed.Load() {
 		return ss.lookup(key, value)
 	}
 	var hash uint64
-	if ss.Hasher.kind == integerKeys {
+	if ss.Hasher.integers() {
 		hash = ss.Hasher.integer(key)
 	} else {
 		hash = ss.Hasher.Hash(key)
@@ -61,45 +62,68 @@ func (ss *Shards[K, V]) Lookup(key K, value *V) (*Meta, expiry.Time, bool) {
 	for probes := 1; set == 0; probes++ {
 		if !s.groups[g].overflowed(hash) || probes == len(s.groups) {
 			ss.Reads.Count(counter.Miss)
-			return nil, expiry.Unread, false
+			return nil, false, false
 		}
 		g = s.next(g)
 		set = s.groups[g].matching(hash)
 	}
-	index := g*groupSlots + set.first()
+	index := g*groupSlots + set.firstFrom(favouriteOf(hash)) // from there, another key's tag seldom comes first
 	slot := t.layout.slot(s.slots, index)
 	state := slot.state()
-	candidate, deadline, meta := t.layout.key(slot).v, slot.deadline(), s.meta(index)
-	t.layout.loadValue(slot, value)
-	if state&(live|writing) != live || !slot.unchanged(state) || candidate != key {
+	if state&(live|writing) != live {
 		return ss.lookup(key, value)
 	}
-	now := expiry.Unread
-	if deadline != expiry.Never || meta != nil && meta.timed() {
-		now = ss.Clock.Start(ss.Idle)
-		if expiry.Near(deadline, now) || ss.lags(deadline, now) && !t.extend(place{slot, s, index, state}, hash, now.Add(ss.Idle)) {
+	candidate, deadline := t.layout.key(slot).v, slot.deadline()
+	t.layout.loadValue(slot, value)
+	if !slot.unchanged(state) || candidate != key {
+		return ss.lookup(key, value)
+	}
+	var meta *Meta
+	if t.checked {
+		var sure bool
+		if meta, due, sure = t.check(place{slot, s, index, state}, hash); !sure {
 			return ss.lookup(key, value)
 		}
-	}
-	// This is Meta.Lapsed, which is too large to inline.
-	if meta != nil && (meta.Lease != nil && !ss.Clock.Covers(meta.Lease, now) || meta.Invalidated(&ss.Clock, now)) {
+	} else if deadline != expiry.Never && expiry.Near(deadline, ss.Clock.Recent()) {
 		return ss.lookup(key, value)
 	}
 	slot.remark(state, t.Recency.Touch(state.mark()))
 	ss.Reads.Count(counter.Hit)
-	return meta, now, true
+	return meta, due, true
+}
+
+// check is the part of a hit for what is kept beside a slot. It is sure unless the entry
+// is changing, or may have ended.
+func (t *Table[K, V]) check(at place, hash uint64) (meta *Meta, due, sure bool) {
+	c := t.config
+	deadline, meta, refreshAt := at.slot.deadline(), at.segment.meta(at.index), at.segment.refreshAt(at.index)
+	if !at.slot.unchanged(at.state) {
+		return nil, false, false
+	}
+	now := expiry.Unread
+	if min(deadline, refreshAt) != expiry.Never || meta != nil && meta.Lease != nil {
+		now = c.Clock.Start(c.Idle)
+		if expiry.Near(deadline, now) || c.lags(deadline, now) && !t.extend(at, hash, now.Add(c.Idle)) {
+			return nil, false, false
+		}
+	}
+	// This is Meta.Lapsed, which is too large to inline.
+	lapsed := meta != nil && (meta.Lease != nil && !c.Clock.Covers(meta.Lease, now) || meta.Invalidated(&c.Clock, now))
+	return meta, refreshAt <= now, !lapsed
 }
 
 // lookup is Lookup for every case.
-func (ss *Shards[K, V]) lookup(key K, value *V) (*Meta, expiry.Time, bool) {
+func (ss *Shards[K, V]) lookup(key K, value *V) (_ *Meta, due, found bool) {
 	if !ss.Closed.Load() {
 		index, hash := ss.Route(key)
-		if meta, now, found := ss.tables[index].Read(key, hash, value); found && (meta == nil || !meta.Lapsed(&ss.Clock, now)) {
+		var e Scanned[K, V]
+		if now, found := ss.tables[index].read(key, hash, &e); found && (e.Meta == nil || !e.Meta.Lapsed(&ss.Clock, now)) {
 			ss.Reads.Count(counter.Hit)
-			return meta, now, true
+			*value = e.Value
+			return e.Meta, e.refreshAt <= now, true
 		}
 		ss.Reads.Count(counter.Miss)
 	}
 	*value = *new(V)
-	return nil, expiry.Unread, false
+	return nil, false, false
 }

@@ -21,7 +21,7 @@
 //
 // # Locking
 //
-// The methods of [Shards], and Read, Peek, Inspect, Current, Lines and Overwrite, may be
+// The methods of [Shards], and Read, Peek, Inspect, Postpone, Current, Lines and Overwrite, may be
 // called at any time. Every other method needs the shard's mutex.
 package table
 
@@ -46,6 +46,8 @@ type Config[K comparable] struct {
 	Weighted bool
 	// HasMeta makes a table keep a Meta for each entry; otherwise that is nil.
 	HasMeta bool
+	// Refreshes makes a table keep a RefreshAt for each entry; otherwise that is never.
+	Refreshes bool
 	// Tight tables rebuild more often, to stay close to SlotBytes for each entry.
 	Tight bool
 	// Trend is kept for the eviction policies.
@@ -63,9 +65,11 @@ type EntrySpec struct {
 	// Deadline is when the entry expires.
 	Deadline expiry.Time
 	// Limit is the latest that hits may push Deadline to.
-	Limit  expiry.Time
-	Weight int64
-	Meta   *Meta
+	Limit expiry.Time
+	// RefreshAt is when hits start to report that the entry is due to be renewed.
+	RefreshAt expiry.Time
+	Weight    int64
+	Meta      *Meta
 }
 
 // Entry is a copy of what a slot held.
@@ -88,9 +92,9 @@ type Table[K comparable, V any] struct {
 	layout layout[K, V]
 	// Recency is the eviction policy's clock, by which hits update marks.
 	Recency eviction.Clock
-	// extras is set if segments have weights, limits or metas.
-	extras bool
-	_      [CacheLine - 41]byte
+	// extras is set if segments keep anything beside their slots, and checked if a hit needs some of it.
+	extras, checked bool
+	_               [CacheLine - 42]byte
 	// spare is the box of the last large entry to leave, for the next to come.
 	spare *box[K, V]
 	_     [CacheLine - 8]byte // starts the shard's written words on a line of their own
@@ -100,7 +104,8 @@ type Table[K comparable, V any] struct {
 
 // Init prepares an empty table, which holds no memory of its own.
 func (t *Table[K, V]) Init(config *Config[K]) {
-	t.config, t.extras = config, config.Weighted || config.HasMeta || config.Idle > 0
+	t.config, t.checked = config, config.HasMeta || config.Refreshes || config.Idle > 0
+	t.extras = t.checked || config.Weighted
 	t.layout = newLayout[K, V]()
 	t.publish(func() { t.directory.Store(emptyDirectory) })
 }

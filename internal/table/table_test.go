@@ -17,7 +17,7 @@ import (
 	"github.com/shardcache/shardcache/internal/expiry"
 )
 
-var forever = EntrySpec{Deadline: expiry.Never, Limit: expiry.Never, Weight: 1}
+var forever = &EntrySpec{Deadline: expiry.Never, Limit: expiry.Never, RefreshAt: expiry.Never, Weight: 1}
 
 func newTable[V any](config *Config[int]) *Table[int, V] {
 	var table Table[int, V]
@@ -25,7 +25,7 @@ func newTable[V any](config *Config[int]) *Table[int, V] {
 	return &table
 }
 
-func insert[V any](table *Table[int, V], key int, value V, spec EntrySpec) {
+func insert[V any](table *Table[int, V], key int, value V, spec *EntrySpec) {
 	table.Insert(key, table.config.Hasher.Hash(key), &value, spec, 0)
 }
 
@@ -39,7 +39,7 @@ type player struct {
 }
 
 func (p *player) set(key, value int, ttl expiry.Time) {
-	hash, spec := p.table.config.Hasher.Hash(key), EntrySpec{p.now + ttl, p.now + ttl, int64(value%3 + 1), nil}
+	hash, spec := p.table.config.Hasher.Hash(key), &EntrySpec{Deadline: p.now + ttl, Limit: p.now + ttl, Weight: int64(value%3 + 1)}
 	if ttl == 0 {
 		spec.Deadline = expiry.Never
 	}
@@ -180,6 +180,25 @@ func TestTableGrowsAndShrinksWithItsEntries(t *testing.T) {
 	}
 	assert.Less(t, audit(t, table), 100)
 	assert.Zero(t, table.directory.Load().depth)
+}
+
+func TestRefreshTimesSurviveRebuildsAndArePostponedOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const n = 1000
+		shards, table := &Shards[int, int]{Reads: counter.New()}, new(Table[int, int])
+		shards.Hasher, shards.Clock, shards.Refreshes = NewHasher[int](), expiry.NewClock(), true
+		shards.Add(table)
+		for key := range n {
+			insert(table, key, key, &EntrySpec{Deadline: expiry.Never, RefreshAt: expiry.Time(key + 1), Weight: 1})
+		}
+		time.Sleep(n / 2)
+		for key := range n {
+			_, due, _ := shards.Lookup(key, new(int))
+			require.Equal(t, key < n/2, due, key)
+			require.Equal(t, due, table.Postpone(key, shards.Hasher.Hash(key), time.Second), key)
+			require.False(t, table.Postpone(key, shards.Hasher.Hash(key), time.Second), key)
+		}
+	})
 }
 
 func assertEvenSpread(t *testing.T, hashOf func(i int) uint64, pattern ...any) {

@@ -9,9 +9,9 @@ import (
 
 // Overwrite replaces a key's value without the shard's mutex, if nothing but
 // the slot has to change: the key is present, its deadline is after now and not
-// after the new one, its weight stays, and it has no meta. It copies the previous value to old
-// unless that is nil, and reports whether it did the write.
-func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, spec EntrySpec, now expiry.Time, old *V) bool {
+// after the new one, its weight stays, and it has no meta and no refresh to call off. It copies
+// the previous value to old unless that is nil, and reports whether it did the write.
+func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, spec *EntrySpec, now expiry.Time, old *V) bool {
 	var packed *box[K, V]
 	for {
 		at := t.locate(key, hash)
@@ -27,7 +27,7 @@ func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, spec EntrySpec, no
 		}
 		deadline := at.slot.deadline()
 		if t.config.Clock.Passed(deadline, now) || deadline > spec.Deadline ||
-			t.extras && (at.segment.weight(at.index) != spec.Weight || at.segment.meta(at.index) != nil) {
+			t.extras && (at.segment.weight(at.index) != spec.Weight || at.segment.meta(at.index) != nil || t.config.Refreshes) {
 			at.slot.endWrite(at.state.mark())
 			return false
 		}
@@ -46,7 +46,7 @@ func (t *Table[K, V]) Overwrite(key K, hash uint64, value *V, spec EntrySpec, no
 }
 
 // Replace gives a key, expired or not, a new value and spec, and copies what it had to old.
-func (t *Table[K, V]) Replace(key K, hash uint64, value *V, spec EntrySpec, old *Entry[K, V]) (found bool) {
+func (t *Table[K, V]) Replace(key K, hash uint64, value *V, spec *EntrySpec, old *Entry[K, V]) (found bool) {
 	at := t.locate(key, hash)
 	if at.slot == nil {
 		return false
@@ -61,7 +61,7 @@ func (t *Table[K, V]) Replace(key K, hash uint64, value *V, spec EntrySpec, old 
 }
 
 // Insert adds a key that is absent.
-func (t *Table[K, V]) Insert(key K, hash uint64, value *V, spec EntrySpec, mark eviction.Mark) {
+func (t *Table[K, V]) Insert(key K, hash uint64, value *V, spec *EntrySpec, mark eviction.Mark) {
 	s := t.segment(hash)
 	if t.sizeOf(s) >= s.full {
 		t.grow(hash)
@@ -77,7 +77,7 @@ func (t *Table[K, V]) Insert(key K, hash uint64, value *V, spec EntrySpec, mark 
 }
 
 // fill writes the value and spec of a slot that is not live, or is locked for writing.
-func (t *Table[K, V]) fill(s *segment, index uint, value *V, packed *box[K, V], spec EntrySpec) {
+func (t *Table[K, V]) fill(s *segment, index uint, value *V, packed *box[K, V], spec *EntrySpec) {
 	slot := t.layout.slot(s.slots, index)
 	t.layout.storeValue(slot, value, packed)
 	slot.setDeadline(spec.Deadline)

@@ -19,10 +19,10 @@ func TestAHitInAnotherProgramCallsNoSmallMethod(t *testing.T) {
 	program := filepath.Join(t.TempDir(), "hit")
 	goCommand(t, ".", "build", "-o", program, "./testdata/hit")
 
-	const hitPath = `shardcache.*\.\(\*(Cache|Local|Shards)\[go.shape.uint64,go.shape.float64\]\)\.(Get|GetOrLoad|Lookup)$`
+	const hitPath = `shardcache.*\.\(\*(Cache|Local|Shards|Table)\[go.shape.uint64,go.shape.float64\]\)\.(Get|GetOrLoad|Lookup|check)$`
 	code := goCommand(t, ".", "tool", "objdump", "-s", hitPath, program)
-	assert.GreaterOrEqual(t, strings.Count(code, "TEXT "), 3, "the functions of a hit were not found")
+	assert.GreaterOrEqual(t, strings.Count(code, "TEXT "), 4, "the functions of a hit were not found")
 
-	small := regexp.MustCompile(`CALL .*(\.(ShardOf|ErrOf|favouriteOf|home|matching|first|overflowed|slot|state|unchanged|deadline|mark|meta|Due|Near|Count|Touch)|\]\)\.(segment|prefetch|key|loadValue|integer|lags))\(SB\)`)
+	small := regexp.MustCompile(`CALL .*(\.(ShardOf|ErrOf|favouriteOf|home|matching|firstFrom|overflowed|slot|state|unchanged|deadline|mark|meta|refreshAt|Near|Count|Touch)|\]\)\.(segment|prefetch|key|loadValue|integer|integers|lags))\(SB\)`)
 	assert.Empty(t, small.FindAllString(code, -1))
 }
