@@ -96,6 +96,7 @@ func (m *Map[K, V]) Import(e *Exported[K, V], heat uint8, tags []*Tag, now expir
 	}
 	for room := m.room.Load(); room >= spec.Weight; room = m.room.Load() {
 		if m.room.CompareAndSwap(room, room-spec.Weight) {
+			s.reserved.written(e.Key) // a later overwrite of the entry would cancel nothing
 			s.table.Insert(e.Key, hash, &e.Value, &spec, s.policy.Adopt(heat))
 			s.weight += spec.Weight
 			return

@@ -282,3 +282,32 @@ func TestNoEntryOutlivesTheTTLOfTheCacheThatLoadsIt(t *testing.T) {
 		})
 	}
 }
+
+func TestALoadNeverUndoesAWriteToAKeyThatASnapshotRestored(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		before, c := newCache(t, intOptions{MaxEntries: 10}), newCache(t, intOptions{MaxEntries: 10})
+		require.NoError(t, before.SetWithTTL(t.Context(), 1, 40, time.Second))
+		loading := cachetest.Begin(t.Context(), c, 1, (&database{Delay: 5 * time.Second}).Load)
+		require.NoError(t, c.LoadFrom(bytes.NewReader(save(t, before))))
+		require.NoError(t, c.SetWithTTL(t.Context(), 1, 50, 2*time.Second))
+		<-loading
+		assert.Equal(t, -1, cached(t, c, 1))
+	})
+}
+
+func TestAnUpdateStartsOverIfASnapshotRestoresAKeyThatItRead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		before, c := newCache(t, intOptions{MaxEntries: 10}), newCache(t, intOptions{MaxEntries: 10})
+		require.NoError(t, before.Set(t.Context(), 1, 40))
+		require.NoError(t, c.SetWithTTL(t.Context(), 1, 0, time.Second))
+		require.NoError(t, c.Update(t.Context(), []int{1}, func(tx *shardcache.Tx[int, int]) error {
+			n, _ := tx.Get(1)
+			if tx.Set(1, n+1); n == 0 {
+				elapse(2 * time.Second)
+				return errors.Join(c.LoadFrom(bytes.NewReader(save(t, before))), c.Set(t.Context(), 1, 50))
+			}
+			return nil
+		}))
+		assert.Equal(t, 51, cached(t, c, 1))
+	})
+}
