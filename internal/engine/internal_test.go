@@ -44,3 +44,18 @@ func TestTwoWritersPayOneDebtOnce(t *testing.T) {
 	writers.Wait()
 	require.EqualValues(t, 1, m.Stats().Evictions)
 }
+
+func TestLookupWithTTLHeedsTheTagsOfAnEntryThatArrivesMeanwhile(t *testing.T) {
+	m, routed := new(Map[int, int]), 0
+	m.Init(&Config[int, int]{Shards: 1, Bound: 1, HasMeta: true, Place: func(int, int) int {
+		if routed++; routed == 3 { // after the Set, and the first of the two reads
+			d := m.Draft(0, new(2), NoExpiry)
+			d.Tag([]*Tag{new(Tag)})
+			require.NoError(t, m.Store(0, new(2), d))
+		}
+		return 0
+	}})
+	require.NoError(t, m.Set(0, new(1), NoExpiry))
+	value, _, _, _ := m.LookupWithTTL(0)
+	require.NotEqual(t, 2, value)
+}

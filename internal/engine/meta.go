@@ -29,7 +29,7 @@ func (m *Map[K, V]) LookupWithTTL(key K) (none V, _ *Meta, left time.Duration, f
 		return none, nil, 0, false
 	}
 	e, found := m.Inspect(key)
-	if left = e.Deadline.Sub(m.tables.Clock.Now()); !found || left <= 0 {
+	if left = e.Deadline.Sub(m.tables.Clock.Now()); !found || left <= 0 || m.invalidated(e.Meta) {
 		return none, nil, 0, false
 	}
 	return e.Value, e.Meta, left, true
