@@ -10,6 +10,17 @@ import (
 	"github.com/shardcache/shardcache/redisbackend"
 )
 
+func TestClusterKeepsAskingForTheSlotsBesideASeedThatKnowsNone(t *testing.T) {
+	t.Parallel()
+	ours, removed := redistest.StartCluster(t, 1, 1)[0], redistest.StartCluster(t, 1, 1)[0]
+	removed.Do("CLUSTER", "RESET") // as redis-cli does to a server that it takes out
+	options := seededBy(ours)
+	options.Nodes = append(options.Nodes, seededBy(removed).Nodes...)
+	connect(t, options).set("k", "v")
+	asked := calls(ours, `cluster\|slots`)
+	eventually(t, "the primary has had more turns", func() bool { return calls(ours, `cluster\|slots`) >= asked+2 })
+}
+
 func TestClusterIgnoresASeedOfAnotherCluster(t *testing.T) {
 	t.Parallel()
 	ours, stranger := redistest.StartCluster(t, 1, 1)[0], redistest.StartCluster(t, 1, 1)[0]

@@ -107,10 +107,12 @@ func (t *Cluster) slotsDue(n *link.Node, doubted bool) (due bool) {
 		if t.doubted = t.doubted || doubted; t.doubted || t.fleet.Table().Troubled(now) {
 			gap = slotsInDoubt
 		}
-		if s := t.servers[n]; s == nil || s.vetted != n.Control().Server || len(t.slots.Ranges) == 0 {
-			due = true
-		} else if due = now-t.askedAt >= gap && t.isNext(s); due {
-			t.askedAt, s.askedAt, t.doubted = now, now, false
+		switch s := t.servers[n]; {
+		case s == nil: // it has been removed
+		case s.vetted != n.Control().Server || len(t.slots.Ranges) == 0:
+			due, s.askedAt = true, now // one that knows no slots is never vetted, and must not hold up the others
+		case now-t.askedAt >= gap && t.isNext(s):
+			due, t.askedAt, s.askedAt, t.doubted = true, now, now, false
 		}
 	})
 	return due

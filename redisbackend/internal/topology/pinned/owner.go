@@ -35,7 +35,7 @@ type server struct {
 	// In a Cluster.
 	seed    bool          // it was listed, not found
 	namedAt time.Duration // when its cluster last mentioned it
-	askedAt time.Duration // when it last had its turn to tell the slots
+	askedAt time.Duration // when it was last asked for the slots
 	vetted  uint64        // the process that has been found to be of the right cluster
 }
 
