@@ -121,11 +121,12 @@ const (
 	// QuorumLive is a majority of the nodes that are up. The cache serves down to
 	// its last node as servers die one after another, and stays coherent whatever
 	// drops, resets or refuses connections. It stops if most die at once, or if one
-	// of two dies while no client runs: neither can be told from a partition.
+	// of two dies while no client runs: neither can be told from a partition. It
+	// resumes when all of those have returned, or have been taken off the list.
 	QuorumLive = Quorum(membership.LiveMajority)
 
-	// QuorumMajority is a majority of all nodes. It stays coherent even if nodes
-	// restart empty and then refuse the clients that still reach the last survivors.
+	// QuorumMajority is a majority of all nodes. It stays coherent even if lost nodes
+	// restart, and answer only new or long cut-off clients that reach no survivor.
 	QuorumMajority = Quorum(membership.Majority)
 
 	// QuorumOne is any node. It serves as long as it can, and stays coherent

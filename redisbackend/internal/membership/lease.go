@@ -68,9 +68,10 @@ func (m *Machine) renewLease(now time.Duration) {
 		return
 	}
 	m.outnumbered = false
+	blanksCount := m.blanksCount(now)
 	answers := m.carries(func(p *peer) ballot {
 		switch {
-		case p.answeredAsOf+Lease > now && !p.failed:
+		case p.answering(now) && (p.record != nil || blanksCount):
 			return aye
 		case p.refusing() && p.refusedAsOf+Lease > now:
 			return refusal
@@ -84,6 +85,15 @@ func (m *Machine) renewLease(now time.Duration) {
 	if m.quorumSince = min(m.quorumSince, now); !answers || now < evidence+Lease {
 		m.quorumSince = never
 	}
+}
+
+// blanksCount reports whether blank nodes may make up the quorum for a new identity.
+// They may have forgotten that they left all the votes to nodes which this client cannot
+// reach, so every voter must answer. Only a fleet's first start does without that.
+func (m *Machine) blanksCount(now time.Duration) bool {
+	missing := func(p *peer) bool { return p.franchise() != voteless && !p.answering(now) }
+	return m.quorum != LiveMajority || !m.metRecord ||
+		!slices.ContainsFunc(m.currentElectorates(), func(electorate []*peer) bool { return slices.ContainsFunc(electorate, missing) })
 }
 
 // heardAll reports whether every node that is not down has had its chance to

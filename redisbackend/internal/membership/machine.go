@@ -18,6 +18,7 @@ type Machine struct {
 	id        uint64 // names this client as the arbiter; never zero
 
 	joined, resigned bool
+	metRecord        bool // some node has had one, so the fleet is not new
 	introduced       bool // it has found no clash of names
 	clash            Clash
 

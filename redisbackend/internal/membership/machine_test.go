@@ -197,6 +197,66 @@ func TestNodesCanDieInAnyOrderAndComeBack(t *testing.T) {
 	}
 }
 
+func TestANodeThatReturnsEmptyGivesNoQuorumToThoseWhoWereCutOff(t *testing.T) {
+	eachSeed(t, func(t *testing.T, w *world, ahead, behind *client) {
+		ahead.links[0].refusedUntil = time.Hour
+		behind.links[1].refusedUntil, behind.links[2].refusedUntil = time.Hour, time.Hour
+		w.run(2 * time.Second)
+		w.killInTurn(1)
+		require.True(t, ahead.servesAll())
+
+		w.boot(w.servers[1], memory{})
+		ahead.links[1].refusedUntil, behind.links[1].refusedUntil = time.Hour, 0
+		fresh := w.newClient(behind.placement)
+		copy(fresh.links, behind.links)
+		fresh.probing = map[string]*probe{} // the first probes left before it had those links
+		w.run(5 * time.Second)
+		assert.True(t, ahead.servesAll())
+		assert.True(t, behind.routes().Hopeless(behind.clock()) && fresh.routes().Hopeless(fresh.clock()))
+
+		for _, c := range w.clients {
+			clear(c.links)
+		}
+		assert.Less(t, w.runUntil(time.Minute, w.healthy), 2*time.Second)
+	})
+}
+
+func TestTheSurvivorsCanRestartWhileTheOthersAreDead(t *testing.T) {
+	for _, dead := range [][]int{{0}, {0, 1}} {
+		eachSeed(t, func(t *testing.T, w *world, a, b *client) {
+			w.killInTurn(dead...)
+			w.run(time.Second)
+			for _, s := range w.servers[len(dead):] {
+				s.process = 0
+				w.after(time.Second, func() { w.boot(s, memory{}) })
+			}
+			w.run(3 * time.Second)
+			assert.True(t, a.servesAll() && b.servesAll())
+		})
+	}
+}
+
+func TestAfterMostDieAtOnceEachMustReturnOrLeaveTheList(t *testing.T) {
+	for name, remedy := range map[string]func(w *world){
+		"it returns": func(w *world) { w.boot(w.servers[1], memory{}) },
+		"it leaves the list": func(w *world) {
+			for _, c := range w.clients {
+				c.reconfigure(mustPlace(nil, fleet("ac")...))
+			}
+		},
+	} {
+		eachSeed(t, func(t *testing.T, w *world, a, _ *client) {
+			w.servers[0].process, w.servers[1].process = 0, 0
+			w.run(3 * time.Second)
+			w.boot(w.servers[0], memory{})
+			w.run(3 * time.Second)
+			require.True(t, a.routes().Hopeless(a.clock()))
+			remedy(w)
+			assert.Less(t, w.runUntil(time.Minute, w.healthy), 5*time.Second, name)
+		})
+	}
+}
+
 func TestTheArbiterIsReplaced(t *testing.T) {
 	for _, resigns := range []bool{true, false} {
 		w, arbiter, other := steadyWorld(t, 1, "ab", LiveMajority)

@@ -67,6 +67,8 @@ func newPeer(e, vote *entry) *peer {
 
 func (p *peer) name() string { return p.entry.subject.name.Value() }
 
+func (p *peer) answering(now time.Duration) bool { return p.answeredAsOf+Lease > now && !p.failed }
+
 func (p *peer) refusing() bool { return p.refusedSince != never }
 
 func (p *peer) ballot(agrees bool) ballot {
@@ -140,6 +142,7 @@ func (m *Machine) Answered(now time.Duration, node string, a Answer) {
 	}
 	if p.record != nil && !a.Unchanged {
 		m.view.merge(now, p.record)
+		m.metRecord = true
 		if left := p.record.marks[mark{}] - a.Clock; left > 0 && left <= Lease {
 			p.witnessUntil = p.sentAt + left
 		}

@@ -74,10 +74,14 @@ func newSchedule(seed uint64, without rule) *schedule {
 		s.placements = lists()
 		all = append(all, s.changePlacement, s.readdress, func() { s.kill(s.servers[1+s.rand.IntN(4)]) })
 	case 1:
-		// A refusal passes for a death, so here no node forgets the view: see [Quorum].
+		// New clients would take nodes that have all forgotten the view for a new fleet, so
+		// a world with refusals has only the one or the other.
 		s.placements = variants()[[]int{2, 2, 3, 3, 3, 4, 5}[s.rand.IntN(7)]]
 		s.faults = []func(){s.refuse, s.refuseInTurn}
 		all = []func(){s.pauseClient, s.replaceClient, s.changePlacement, s.spoil, s.refuse, s.refuseInTurn, s.cutLink, s.split, s.pauseServer, s.slowLink}
+		if seed/8%2 == 1 {
+			all[1], s.faults = s.restart, append(s.faults, func() { s.kill(s.server()) })
+		}
 	default:
 		s.placements = variants()[[]int{1, 2, 3, 3, 3, 4, 5}[s.rand.IntN(7)]]
 		all = append(all, s.pauseServer, s.cutLink, s.cutLink, s.isolateServer, s.split, s.slowLink, s.stallData,
