@@ -35,18 +35,12 @@ func (b barrier) pending() bool {
 
 // awaitBarrier waits until a write has passed or cannot. Its time counts from the tick start.
 func (c *Client) awaitBarrier(ctx context.Context, start int64, b barrier) bool {
-	for {
-		changed := c.loop.Changes()
-		passed, open := b.state()
-		if passed || !open || c.loop.Err(ctx) != nil || c.loop.TicksSince(start) >= c.loop.WriteTicks()-1 {
+	for r := c.roundsFrom(start); r.next(ctx) && r.left() > 0; r.wake = b.Next(b.answeredAt) {
+		if passed, open := b.state(); passed || !open {
 			return passed
 		}
-		select {
-		case <-b.Next(b.answeredAt):
-		case <-changed: // a barrier that has just ended wakes nobody
-		case <-ctx.Done():
-		}
 	}
+	return b.passed()
 }
 
 // replicate waits until all that an owner has answered so far has passed its barrier.

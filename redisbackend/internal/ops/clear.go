@@ -87,27 +87,23 @@ func (ns *namespace) Clear(ctx context.Context) error {
 }
 
 func (c *Client) awaitClear(ctx context.Context, job *clearJob) error {
-	progress, progressAt := c.clears.progress.Load(), c.loop.Ticks()
-	for {
-		changed := c.loop.Changes()
-		if err := c.loop.Err(ctx); err != nil {
-			return err
-		}
-		if p := c.clears.progress.Load(); p != progress {
-			progress, progressAt = p, c.loop.Ticks()
-		}
-		t, now := c.Fleet.Snapshot()
-		fault := c.clears.faultOf(job)
-		if t.Hopeless(now) || c.loop.TicksSince(progressAt) >= c.loop.WriteTicks() || c.Semantics == Store && wire.IsFinal(fault) {
-			return clearFailure(t, now, fault)
-		}
+	progress := c.clears.progress.Load()
+	for r := c.rounds(); r.next(ctx); r.wake = job.done {
 		select {
 		case <-job.done:
 			return job.spared
-		case <-changed:
-		case <-ctx.Done():
+		default:
+		}
+		if p := c.clears.progress.Load(); p != progress {
+			progress, r.start = p, c.loop.Ticks()
+		}
+		t, now := c.Fleet.Snapshot()
+		fault := c.clears.faultOf(job)
+		if t.Hopeless(now) || r.spent() >= c.loop.WriteTicks() || c.Semantics == Store && wire.IsFinal(fault) {
+			return clearFailure(t, now, fault)
 		}
 	}
+	return c.loop.Err(ctx)
 }
 
 func clearFailure(t *topology.Table, now time.Duration, fault error) error {

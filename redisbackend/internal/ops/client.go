@@ -6,9 +6,6 @@
 package ops
 
 import (
-	"cmp"
-	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -125,28 +122,4 @@ func (c *Client) slice(usual int) int {
 		return usual / 8
 	}
 	return usual
-}
-
-// retry repeats a step that fails with a [wire.Retryable], for as long as a write would wait.
-func (c *Client) retry(ctx context.Context, step func(context.Context) error) error {
-	for start := c.loop.Ticks(); ; {
-		changed := c.loop.Changes()
-		if err := c.loop.Err(ctx); err != nil {
-			return err
-		}
-		stepStart := c.loop.Ticks()
-		err := step(ctx)
-		cause, again := errors.AsType[wire.Retryable](err)
-		if !again {
-			return err
-		}
-		spent := c.loop.TicksSince(start)
-		if c.Kind == wire.Proxy { // where a hung server makes each step take the pool's timeout
-			spent += c.loop.TicksSince(stepStart)
-		}
-		if spent >= c.loop.WriteTicks()-1 {
-			return cmp.Or(c.loop.Err(ctx), cause.Err)
-		}
-		runloop.Await(ctx, changed)
-	}
 }

@@ -166,17 +166,12 @@ func (ns *namespace) readSlice(ctx context.Context, q query, keys []string, scra
 // planReads runs plan on the table that it then returns. It waits a moment for a
 // lease that lapsed while this process was paused, so that the first reads need not miss.
 func (c *Client) planReads(ctx context.Context, plan func(*topology.Table, time.Duration) (renewing bool)) (*topology.Table, error) {
-	for start := c.loop.Ticks(); ; {
-		changed := c.loop.Changes()
-		t, now := c.Fleet.Snapshot()
-		if err := c.loop.Err(ctx); err != nil {
-			return nil, err
-		}
-		if !plan(t, now) || c.loop.TicksSince(start) >= runloop.ReadTicks {
+	for r := c.rounds(); r.next(ctx); {
+		if t, now := c.Fleet.Snapshot(); !plan(t, now) || r.spent() >= runloop.ReadTicks {
 			return t, nil
 		}
-		runloop.Await(ctx, changed)
 	}
+	return nil, c.loop.Err(ctx)
 }
 
 // readRoute returns the way to a key that may be read. Otherwise its owner is negative.
@@ -269,8 +264,8 @@ func (ns *namespace) reread(ctx context.Context, keys []string, open []int, valu
 	}
 	bounded, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
-	for {
-		changed, asked := c.loop.Changes(), make([]string, len(open))
+	for r := c.rounds(); r.next(ctx); r.wake = bounded.Done() {
+		asked := make([]string, len(open))
 		for i, at := range open {
 			asked[i] = keys[at]
 		}
@@ -302,6 +297,6 @@ func (ns *namespace) reread(ctx context.Context, keys []string, open []int, valu
 		if open = left; len(open) == 0 {
 			return failed, nil
 		}
-		runloop.Await(bounded, changed)
 	}
+	return nil, c.loop.Err(ctx)
 }

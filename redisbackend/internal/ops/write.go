@@ -125,21 +125,18 @@ func (ns *namespace) writeMany(ctx context.Context, n int, describe func(i int, 
 func (ns *namespace) writeAll(ctx context.Context, start int64, writes []write) error {
 	c := ns.client
 	bounded := ctx // the watchdog bounds the first round, which thus needs no timer
-	for round := 0; ; round++ {
-		changed := c.loop.Changes()
-		if err := c.loop.Err(ctx); err != nil {
-			return err
-		}
+	r := c.roundsFrom(start)
+	for round := 0; r.next(ctx); round++ {
 		if round == 1 {
 			var cancel context.CancelFunc
-			bounded, cancel = context.WithTimeout(ctx, time.Duration(max(1, c.loop.WriteTicks()-1-c.loop.TicksSince(start)))*runloop.Tick)
+			bounded, cancel = context.WithTimeout(ctx, time.Duration(max(1, r.left()))*runloop.Tick)
 			defer cancel()
 		} else if round > 1 && bounded.Err() != nil {
 			return cmp.Or(ctx.Err(), wire.ErrUnavailable)
 		}
 		again := ns.attempt(bounded, writes)
 		for i := range writes {
-			if w := &writes[i]; w.fate == applied {
+			if w := &writes[i]; w.fate == applied && !w.barrier.passed() {
 				c.awaitBarrier(bounded, start, w.barrier)
 			}
 		}
@@ -158,10 +155,13 @@ func (ns *namespace) writeAll(ctx context.Context, start int64, writes []write) 
 			return nil
 		case left == hopeless && c.loop.Err(ctx) == nil:
 			return wire.ErrUnavailable
-		case !again:
-			runloop.Await(bounded, changed)
+		case again:
+			r.wake = runloop.NoWait.Done()
+		default:
+			r.wake = bounded.Done()
 		}
 	}
+	return c.loop.Err(ctx)
 }
 
 // attempt sends the writes that can go now, and waits for all that are under way. It
