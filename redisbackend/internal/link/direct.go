@@ -47,7 +47,10 @@ func (l *Link) readOnce(ctx context.Context, keys []wire.Key, timed bool) (_ []r
 	if proven {
 		b.Add(l.proofOfRole())
 	}
-	replies := b.send(withoutDeadline{ctx})
+	if _, has := ctx.Deadline(); has {
+		ctx = withoutDeadline{ctx}
+	}
+	replies := b.send(ctx)
 	values, _ := replies[0].ToArray()
 	return values, len(values) == 1 && ctx.Err() == nil && l.reliable(replies, proven)
 }

@@ -133,3 +133,21 @@ func TestHeldCallersSleepOnButKeepTheirResults(t *testing.T) {
 		callers.Wait()
 	})
 }
+
+func TestAnExpiryCostsOtherCallersThatCannotLeaveNoResult(t *testing.T) {
+	inBubble(t, merge.Limits{Items: 4, Bytes: 1000, Waiting: 100, Early: 3}, 1, func(t *testing.T, d *doubler) {
+		ctx := context.Background()
+		go func() {
+			_, err := d.addAndSend(ctx, 1, hang)
+			assert.ErrorIs(t, err, errTest)
+		}()
+		synctest.Wait()
+		d.Expire(2, errTest)
+		time.AfterFunc(time.Minute, func() { d.Expire(2, errTest) })
+		result, err := d.addAndSend(ctx, 2, hang)
+		assert.Equal(t, []any{4, nil}, []any{result, err}, "the younger one is sent again")
+
+		result, err = d.addAndSend(ctx, 3, func(ctx context.Context, _ []int) ([]int, bool) { return []int{9}, ctx.Err() == nil })
+		assert.Equal(t, []any{9, nil}, []any{result, err}, "a later one is not called back")
+	})
+}

@@ -48,6 +48,9 @@ type Queue[T, R any] struct {
 	company  int  // a moving average of the calls that a new one finds, in units of oneCall
 	merged   bool // the latest batch had several items
 	closed   error
+
+	shared    context.Context
+	endShared context.CancelFunc
 }
 
 const (
@@ -117,8 +120,12 @@ func (q *Queue[T, R]) AddAndSend(ctx context.Context, item T, bytes int, try fun
 		return q.addOneLocked(ctx, item, bytes)
 	}
 	b := q.newBatchLocked(item, bytes)
-	ctx, b.interrupt = context.WithCancel(ctx)
-	defer b.interrupt()
+	if ctx.Done() == nil {
+		ctx, b.interrupt = q.sharedContextLocked()
+	} else {
+		ctx, b.interrupt = context.WithCancel(ctx)
+		defer b.interrupt()
+	}
 	q.noteCallLocked(b)
 	q.launchLocked(b)
 	q.active++
@@ -137,6 +144,15 @@ func (q *Queue[T, R]) AddAndSend(ctx context.Context, item T, bytes int, try fun
 		q.senders.Go(func() { q.run(b) })
 	}
 	return Ticket[T, R]{batch: b}, nil
+}
+
+// sharedContextLocked spares a context of their own to callers that cannot leave. A batch
+// that expires thus calls back the others too, and they lose only a round trip.
+func (q *Queue[T, R]) sharedContextLocked() (context.Context, context.CancelFunc) {
+	if q.shared == nil || q.shared.Err() != nil {
+		q.shared, q.endShared = context.WithCancel(context.Background())
+	}
+	return q.shared, q.endShared
 }
 
 // AddAll is Add for n items that should travel together. Place is given the
