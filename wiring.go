@@ -47,9 +47,6 @@ const (
 	minShardEntries = 256
 	// assumedWeight turns MaxBytes or MaxWeight into a guess at the number of entries.
 	assumedWeight = 256
-	// taggedBytes is what MaxBytes counts for an entry's tags: a list of up to four, and
-	// the record of one tag that no other entry has.
-	taggedBytes = 128
 )
 
 func (o *Options[K, V]) engineConfig() (*engine.Config[K, V], error) {
@@ -74,7 +71,7 @@ func (o *Options[K, V]) engineConfig() (*engine.Config[K, V], error) {
 	if o.MaxBytes > 0 {
 		bound := engine.ByteBound{Max: o.MaxBytes, Absences: o.NotFoundTTL > 0}
 		if o.Tags != nil {
-			bound.Extra = taggedBytes
+			bound.PerTag = tags.RegistryBytes
 		}
 		if err := config.BoundBy(bound); err != nil {
 			return nil, err

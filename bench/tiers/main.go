@@ -30,6 +30,7 @@ type settings struct {
 
 var suites = []command.Suite[settings]{
 	suite("hits", "local hits beside the peers'", compareHits),
+	suite("bytes", "the live heap of a tier under MaxBytes", measureHeaps),
 	suite("loads", "stampedes, races and a loader that is killed", drillLoads),
 	suite("lag", "how soon another process's write is seen", drillLag),
 	suite("outage", "GetOrLoad while every node is lost", drillOutages),

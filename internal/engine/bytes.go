@@ -21,8 +21,8 @@ type ByteBound struct {
 	Max int64
 	// Absences is set if there are records of absence, each of which has a Meta to itself.
 	Absences bool
-	// Extra is what else the layers above keep for each entry.
-	Extra int64
+	// PerTag is what the layers above keep for each distinct tag. It is zero without tags.
+	PerTag int64
 }
 
 // A heapScale weighs entries in bytes of heap.
@@ -31,6 +31,7 @@ type heapScale[K comparable, V any] struct {
 	values *deepsize.Sizer[V]
 	// perValue and perAbsence are the bytes of an entry that points to nothing.
 	perValue, perAbsence int64
+	perTag               int64
 	// uniform is set if all entries take perValue. The map then counts them, and keeps no weights.
 	uniform bool
 
@@ -47,10 +48,11 @@ func (c *Config[K, V]) BoundBy(b ByteBound) error {
 		return fmt.Errorf("shardcache: Options.MaxBytes cannot measure these entries: %w; use MaxWeight and a Weigher", err)
 	}
 	flat := keys.AlwaysZero() && values.AlwaysZero()
-	h := &heapScale[K, V]{keys: keys, values: values, logger: c.Logger, uniform: flat && !b.Absences}
+	h := &heapScale[K, V]{keys: keys, values: values, logger: c.Logger, uniform: flat && !b.Absences && b.PerTag == 0}
 
 	h.perValue = table.SlotBytes[K, V](&table.Config[K]{Weighted: !h.uniform, HasMeta: c.HasMeta, Refreshes: c.Refreshes, Idle: c.IdleTTL}) +
-		deepsize.Allocation(table.BoxSize[K, V](), !flat) + eviction.BytesPerEntry + b.Extra
+		deepsize.Allocation(table.BoxSize[K, V](), !flat) + eviction.BytesPerEntry
+	h.perTag = deepsize.Allocation(unsafe.Sizeof(Tag{}), true) + b.PerTag
 	h.perAbsence = h.perValue + deepsize.Allocation(unsafe.Sizeof(Meta{}), true)
 	if b.Max < h.perValue {
 		return fmt.Errorf("shardcache: Options.MaxBytes is %d, and one entry takes at least %d", b.Max, h.perValue)
@@ -91,6 +93,13 @@ func (h *heapScale[K, V]) weighAbsence(key K) int64 {
 		return unmeasurable
 	}
 	return h.perAbsence + bytes
+}
+
+// addTags adds its tags to the weight of an entry.
+func (h *heapScale[K, V]) addTags(spec *table.EntrySpec, hash uint64) {
+	if meta, list := spec.Meta.TagSizes(); h != nil && meta != 0 && spec.Weight != unmeasurable {
+		spec.Weight += deepsize.Allocation(meta, true) + deepsize.Allocation(list, true) + spec.Meta.ChargeTags(hash)*h.perTag
+	}
 }
 
 // toWeight turns a bound as users give it into the map's own units.

@@ -113,3 +113,25 @@ func TestMaxBytesSaysWhyItCannotStoreAnEntry(t *testing.T) {
 	assert.Zero(t, c.Stats().Entries)
 	assert.Equal(t, 1, strings.Count(log.String(), "is a chan int"))
 }
+
+func TestMaxBytesCountsEachTagOnce(t *testing.T) {
+	tags, err := shardcache.NewTags(shardcache.TagOptions{})
+	require.NoError(t, err)
+	l := cachetest.NewLocal(t, intOptions{MaxBytes: 1 << 20, Tags: tags, TagFunc: func(_, count int, _ bool) (names []string) {
+		for i := range count {
+			names = append(names, strconv.Itoa(i))
+		}
+		return names
+	}})
+	gain := func(key, tags int) int64 {
+		before := l.Stats().Weight
+		l.Set(key, tags)
+		return l.Stats().Weight - before
+	}
+	bare := gain(0, 0)
+	first, second := gain(1, 100)-bare, gain(2, 100)-bare
+	assert.InDelta(t, 7000, first, 1500)
+	assert.InDelta(t, 750, second, 300, "it has only the list")
+	assert.Zero(t, gain(1, 100)+gain(2, 100))
+	cachetest.Audit(t, l)
+}

@@ -83,16 +83,15 @@ func (m *Map[K, V]) DraftAbsent(key K, ttl time.Duration) (d Draft) {
 	return d
 }
 
-// Meta returns the entry's Meta for the caller to fill in, after giving it one if it had none.
-func (d *Draft) Meta() *Meta {
+// Lease gives the entry the lease of a Meta that has nothing else. It shares that Meta,
+// unless it has one of its own.
+func (d *Draft) Lease(shared *Meta) {
 	if d.spec.Meta == nil {
-		d.spec.Meta = new(Meta)
+		d.spec.Meta = shared
+	} else {
+		d.spec.Meta.Lease = shared.Lease
 	}
-	return d.spec.Meta
 }
-
-// SetMeta gives the entry a Meta, which other entries may share.
-func (d *Draft) SetMeta(meta *Meta) { d.spec.Meta = meta }
 
 // RefreshAt sets when the entry is due, in a map with Config.Refreshes.
 func (d *Draft) RefreshAt(due expiry.Time) { d.spec.RefreshAt = due }

@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"bytes"
 	"context"
 	"errors"
 
@@ -200,6 +201,10 @@ func (l *lookup[K, V]) apply(i int, found store.Found) {
 	}
 	switch k.found, r.HasStale = found, found.State == store.Stale; found.State {
 	case store.Present:
+		if l.cache.tier != nil && !l.timed {
+			// A value may point into these bytes, and its copy would keep the whole reply unseen by MaxBytes.
+			found.Value = bytes.Clone(found.Value)
+		}
 		switch value, ok, err := l.cache.decode(found.Value); {
 		case err != nil && l.loading:
 			r.Uncoordinated = true // the value is not ours to replace, but the loader can answer

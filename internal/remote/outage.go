@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/shardcache/shardcache/internal/engine"
@@ -18,17 +19,35 @@ const (
 	probeEvery = 200 * time.Millisecond
 	// maxProbedKeys is enough to meet each node that is out of reach.
 	maxProbedKeys = 16
+	// leaseGrain is how much sooner a copy with no guard may lapse, so that it can share a lease.
+	leaseGrain = store.MaxLag / 16
 )
 
 // An outage lets a tier's copies answer after their leases have run out, while the store
 // is out of reach. Any of them may have missed a notice, so all go when it is back.
 type outage[K comparable, V any] struct {
 	tier *tier[K, V]
+	// unguarded is the Meta of the latest copy with no guard.
+	unguarded atomic.Pointer[engine.Meta]
 
 	mu sync.Mutex
 	// probed holds the texts of some keys that were out of reach, and when a copy of each
 	// could last be served. A probe is planned while it is not nil.
 	probed map[string]expiry.Time
+}
+
+// metaUntil returns a Meta whose lease runs out at end, or a little before.
+func (o *outage[K, V]) metaUntil(end expiry.Time) *engine.Meta {
+	clock, meta := o.tier.entries.Clock(), o.unguarded.Load()
+	if meta != nil {
+		if early := end.Sub(clock.EndOf(meta.Lease)); 0 <= early && early < leaseGrain {
+			return meta
+		}
+	}
+	meta = &engine.Meta{Lease: new(expiry.Lease)}
+	meta.Lease.Extend(clock.Wall(end))
+	o.unguarded.Store(meta)
+	return meta
 }
 
 // answer gives a request its lapsed copy if the store is offline, and otherwise drops that copy.

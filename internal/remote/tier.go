@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"hash/maphash"
 	"sync"
 	"sync/atomic"
 
@@ -35,9 +36,10 @@ type tier[K comparable, V any] struct {
 	clears  atomic.Uint32
 	// metas are shared by the copies that differ in nothing but their guard. That saves
 	// each an allocation, and each hit a cache miss.
-	metas    [8]atomic.Pointer[engine.Meta]
-	nextMeta atomic.Uint32
+	metas [256]atomic.Pointer[engine.Meta]
 }
+
+var metaSeed = maphash.MakeSeed()
 
 func newTier[K comparable, V any](c *Cache[K, V]) *tier[K, V] {
 	t := &tier[K, V]{cache: c, entries: c.entries}
@@ -117,26 +119,22 @@ func (t *tier[K, V]) copy(r *load.Request[K, V], k *keyState, asked expiry.Time,
 		}
 		d.RefreshAt(asked.Add(due))
 	}
-	switch {
-	case lease == nil:
+	if lease == nil {
 		t.endUnguarded(&d, asked)
-	case r.Err == nil:
-		d.SetMeta(t.sharedMeta(lease))
-	default:
-		d.Meta().Lease = lease
+	} else {
+		d.Lease(t.sharedMeta(lease))
 	}
 	d.Tag(k.tags)
 	t.entries.StoreIf(r.Key, &r.Value, d, removed, func() bool { return t.version(r.Key) == k.version })
 }
 
 func (t *tier[K, V]) sharedMeta(lease *expiry.Lease) *engine.Meta {
-	for i := range t.metas {
-		if meta := t.metas[i].Load(); meta != nil && meta.Lease == lease {
-			return meta
-		}
+	slot := &t.metas[maphash.Comparable(metaSeed, lease)%uint64(len(t.metas))]
+	meta := slot.Load()
+	if meta == nil || meta.Lease != lease {
+		meta = &engine.Meta{Lease: lease}
+		slot.Store(meta)
 	}
-	meta := &engine.Meta{Lease: lease}
-	t.metas[t.nextMeta.Add(1)%uint32(len(t.metas))].Store(meta)
 	return meta
 }
 
@@ -145,10 +143,9 @@ func (t *tier[K, V]) sharedMeta(lease *expiry.Lease) *engine.Meta {
 func (t *tier[K, V]) endUnguarded(d *engine.Draft, read expiry.Time) {
 	end := read.Add(store.MaxLag)
 	if t.outage != nil {
-		// It stays for an outage, behind a lease of its own that nobody extends.
-		lease := new(expiry.Lease)
-		lease.Extend(t.entries.Clock().Wall(end))
-		d.Meta().Lease, end = lease, end.Add(t.cache.config.StaleIfOffline)
+		// It stays for an outage, behind a lease that nobody extends.
+		d.Lease(t.outage.metaUntil(end))
+		end = end.Add(t.cache.config.StaleIfOffline)
 	}
 	t.entries.EndBy(d, end)
 }

@@ -20,16 +20,20 @@ type Meta struct {
 	Absent bool
 }
 
+// A taggedMeta shares one cache line with a few tags.
+type taggedMeta struct {
+	Meta
+	few [fewTags]*Tag
+}
+
+const fewTags = 5
+
 // WithTags returns a Meta like m, which may be nil, that has these tags.
 func (m *Meta) WithTags(tags []*Tag) *Meta {
 	if len(tags) == 0 {
 		return m
 	}
-	// A few tags share one cache line with their Meta.
-	line := new(struct {
-		Meta
-		few [5]*Tag
-	})
+	line := new(taggedMeta)
 	if m != nil {
 		line.Lease, line.Absent = m.Lease, m.Absent
 	}
@@ -87,6 +91,8 @@ type Tag struct {
 	lease atomic.Pointer[expiry.Lease]
 	// Version is its owner's own.
 	Version uint64
+	// payer is the hash of the key that a bound in bytes counts the tag for.
+	payer atomic.Uint64
 }
 
 // Forever stands for the lease of a tag that holds until it is suspended.

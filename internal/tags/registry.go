@@ -15,6 +15,10 @@ const (
 	generation = 512
 )
 
+// RegistryBytes is what a registry takes for each tag: a weak pointer's handle, and a slot
+// in a map that is about two thirds full.
+const RegistryBytes = 16 + 26
+
 // A registry finds the engine.Tag that a process's entries share for each tag. It holds
 // them weakly, so its size follows those entries. The zero value is ready for use.
 type registry struct {
