@@ -148,7 +148,7 @@ func (g *Guard) lease() *expiry.Lease { return (*expiry.Lease)(g) }
 // Confirm says that every write acknowledged before at has been told to the
 // listeners. That makes the guard hold until [MaxLag] after at. A store whose
 // stream has lost a notice must Revoke the guard and start a new one.
-func (g *Guard) Confirm(at time.Time) { g.lease().Extend(at.Add(MaxLag)) }
+func (g *Guard) Confirm(at time.Time) { g.lease().ExtendFrom(at, MaxLag) }
 
 // Revoke ends the guard for good.
 func (g *Guard) Revoke() { g.lease().Revoke() }

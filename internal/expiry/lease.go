@@ -25,8 +25,19 @@ type Lease struct {
 }
 
 // Extend makes the lease hold until the given time, unless it was revoked.
-func (l *Lease) Extend(until time.Time) {
-	for end := int64(leaseTime(until)); ; {
+func (l *Lease) Extend(until time.Time) { l.extend(leaseTime(until)) }
+
+// ExtendFrom is Extend for a span that began at an earlier reading of time.Now. It does
+// nothing if the machine has been suspended since, which would move the start.
+func (l *Lease) ExtendFrom(start time.Time, span time.Duration) {
+	until := leaseTime(start.Add(span)) // first, or a suspension could come between the two
+	if now := time.Now(); now.Round(0).Sub(start)-now.Sub(start) < leadNoise {
+		l.extend(until)
+	}
+}
+
+func (l *Lease) extend(until Time) {
+	for end := int64(until); ; {
 		if old := l.end.Load(); old < 0 || old >= end || l.end.CompareAndSwap(old, end) {
 			return
 		}

@@ -3,6 +3,7 @@ package expiry
 import (
 	"testing"
 	"time"
+	"unsafe"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -30,6 +31,17 @@ func suspend(d time.Duration) {
 	defer machine.mu.Unlock()
 	machine.lead.Add(-int64(d))
 	time.Sleep(checkEvery)
+}
+
+func TestAnAnswerFromBeforeASuspensionExtendsNoLease(t *testing.T) {
+	clock, lease, asked := NewClock(), new(Lease), time.Now()
+	*(*uint64)(unsafe.Pointer(&asked)) -= 3600 << 30 // an hour off its wall reading alone
+	suspend(time.Hour)
+	clock.Now() // another goroutine wakes first
+	lease.ExtendFrom(asked, time.Minute)
+	assert.False(t, lease.Holds())
+	lease.ExtendFrom(time.Now(), time.Minute)
+	assert.True(t, lease.Holds())
 }
 
 func TestDeadlinesAndLeasesRunOutWhileTheMachineIsSuspended(t *testing.T) {

@@ -170,7 +170,7 @@ func (r *records) look(ctx context.Context, ids []id, hold bool) ([]store.Found,
 		lease := (*expiry.Lease)(found[i].Guard)
 		if lease == nil { // nobody will say when the version ends
 			lease = new(expiry.Lease)
-			lease.Extend(asked.Add(store.MaxLag))
+			lease.ExtendFrom(asked, store.MaxLag)
 		}
 		tags[i] = r.known.learn(ids[i], versionOf(&found[i]), lease, position)
 		if tags[i] != nil && tags[i].Suspended() {
