@@ -62,8 +62,8 @@ const (
 	memory = 64
 	// maxCompany bounds what one call adds to it, so that a crowd is soon forgotten.
 	maxCompany = 1024
-	// minPart is the fewest calls into which a crowd is split. It is measured.
-	minPart = 16
+	// A part of a crowd has this share of the company, and minPart calls at least. Both are measured.
+	partPercent, minPart = 40, 16
 	// smallBatch is the most bytes that go early. Large ones are slower side by side.
 	smallBatch = 16 << 10
 )
@@ -184,7 +184,7 @@ func (q *Queue[T, R]) noteCallLocked(b *batch[T, R]) {
 
 // isPartLocked reports whether a batch has enough of a crowd to go without the rest.
 func (q *Queue[T, R]) isPartLocked(b *batch[T, R]) bool {
-	return q.limits.Split && b.calls >= max(minPart, q.company/oneCall/2)
+	return q.limits.Split && b.calls >= max(minPart, q.company/oneCall*partPercent/100)
 }
 
 // allowanceLocked returns the number of batches that may be in flight with
