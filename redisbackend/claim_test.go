@@ -4,6 +4,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -224,6 +225,26 @@ func TestWhateverAKeyHoldsCanBeClaimedAndReplaced(t *testing.T) {
 	server.Do("HSET", storedPrefix+"k", "field", "value")
 	server.Do("SCRIPT", "FLUSH")
 	replace()
+}
+
+func TestAScriptsTextIsSentOnlyWhereItsNameWillNotDo(t *testing.T) {
+	t.Parallel()
+	f := startFleet(t, 1)
+	c, server := f.connect(redisbackend.Options{Mode: redisbackend.Fixed}), f.servers[0]
+	c.load("v", "first")
+	server.Do("SCRIPT", "FLUSH")
+	c.load("v", "flushed")
+
+	const loads = 50
+	before := calls(server, "eval")
+	for i := range loads {
+		c.load("v", strconv.Itoa(i))
+	}
+	assert.Less(t, calls(server, "eval")-before, 2*loads, "of the three scripts of a load, only its look has a text")
+
+	server.Do("ACL", "SETUSER", "default", "-evalsha")
+	c.load("v", "denied")
+	assert.Zero(t, c.Status().Nodes[0].FailedRequests)
 }
 
 func TestAClaimUnderAnotherShapeIsWaitedForButNotJoined(t *testing.T) {

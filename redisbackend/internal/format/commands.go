@@ -41,11 +41,13 @@ var tokenMillis = strconv.FormatInt(store.TokenLife.Milliseconds(), 10)
 
 type script struct{ text, name string }
 
-// layout matches what only readers need. A server hashes a script's text each time it is sent.
 var layout = regexp.MustCompile(`(?m)^\s+| *--.*`)
 
+// Compact drops what only a script's readers need. A server hashes the text each time it is sent.
+func Compact(source string) string { return layout.ReplaceAllString(source, "") }
+
 func newScript(source string) script {
-	text := layout.ReplaceAllString(source, "")
+	text := Compact(source)
 	return script{text, wire.ScriptName(text)}
 }
 

@@ -9,7 +9,10 @@ local HEAD, REST, PART = '<Bc8I4I3', '<I6I6c8I4I6', '<I4I6'
 local function parse(bytes, left)
   local kind = bytes:byte(1) or 0
   if left < 0 or kind < PLAIN or kind > EMPTY or #bytes < (kind == PLAIN and 16 or 46) then return end
-  local e = {bytes = bytes, left = left, life = 0, tail = 0, holder = NOBODY}
+  local e = { -- with every field, as it is slow to grow
+    bytes = bytes, left = left, kind = 0, stamp = 0, epoch = 0, serial = 0, start = 0,
+    life = 0, tail = 0, holder = NOBODY, holderEpoch = 0, holderTail = 0,
+  }
   e.kind, e.stamp, e.epoch, e.serial, e.start = struct.unpack(HEAD, bytes)
   if kind ~= PLAIN then
     e.life, e.tail, e.holder, e.holderEpoch, e.holderTail, e.start = struct.unpack(REST, bytes, e.start)
@@ -31,8 +34,10 @@ end
 
 local stored, outer, now = redis.call('MGET', key)[1], nil, nil
 if stored then
-  local time = redis.call('TIME')
-  now = time[1] * 1000 + math.floor(time[2] / 1000)
+  if #stored > 46 or stored:byte(1) ~= EMPTY then -- a claim alone has no life to keep
+    local time = redis.call('TIME')
+    now = time[1] * 1000 + math.floor(time[2] / 1000)
+  end
   outer = parse(stored, redis.call('PTTL', key))
 end
 take(outer)
@@ -41,6 +46,14 @@ while at and at + 9 <= #stored do
   local size, tail, start = struct.unpack(PART, stored, at)
   at = start + size
   if at <= #stored + 1 then take(parse(stored:sub(start, at - 1), outer.left - tail)) end
+end
+
+-- store returns the error, if there is one.
+local function store(bytes, millis)
+  local reply = redis.pcall('SET', key, bytes, 'PX', millis)
+  if not reply.err then return end
+  if verb == 'fill' then redis.call('DEL', key) end
+  return reply
 end
 
 local held = outer and outer.holder ~= NOBODY and outer.holderEpoch >= floor and outer.left >= outer.holderTail
@@ -52,6 +65,7 @@ if verb == 'claim' then
 elseif not held or outer.holder ~= token or outer.stamp ~= stamp then
   return 0
 elseif verb == 'fill' then
+  if not other and ARGV[6] ~= '' then return store(ARGV[6], ARGV[7]) or 1 end
   own = ARGV[6] ~= '' and parse(ARGV[6], tonumber(ARGV[7]))
   -- This load is the later one. If it differs on whether there is a value, the other is out of date.
   if not own or other and (own.kind == ABSENT) ~= (other.kind == ABSENT) then other = nil end
@@ -85,11 +99,8 @@ else
   bytes = header(math.max(own.kind, TIMED), own.epoch, own.serial, own.life, own.tail + ends - own.left) .. own.bytes:sub(own.start)
 end
 
-local reply = redis.pcall('SET', key, bytes, 'PX', ends + 1)
-if reply.err then
-  if verb == 'fill' then redis.call('DEL', key) end
-  return reply
-end
+local refusal = store(bytes, ends + 1)
+if refusal then return refusal end
 -- The time that this took must not be added to a value's life.
 if own or other then redis.call('PEXPIREAT', key, now + ends) end
 return 1

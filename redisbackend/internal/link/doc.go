@@ -48,6 +48,6 @@ type Encoder interface {
 	Write(b *Batch, changes []Change) []error
 
 	// Step returns the command for a step, whose reply says whether it was carried
-	// out. Cached says that the server has seen the script earlier in the batch.
+	// out. Cached asks for the script by its name, and not by its text.
 	Step(b *Batch, step *Step, cached bool) rueidis.Completed
 }

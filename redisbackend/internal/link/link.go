@@ -109,7 +109,7 @@ func (l *Link) do(ctx context.Context, commands []rueidis.Completed) []rueidis.R
 	stats, last := &l.Node.Stats, &replies[len(replies)-1]
 	stats.Requests.Add(1)
 	stats.RequestTime.Add(trip)
-	if err := last.Error(); err != nil && !wire.IsFull(err) && !rueidis.IsRedisNil(err) {
+	if err := last.Error(); err != nil && !wire.IsFull(err) && !wire.NeedsScript(err) && !rueidis.IsRedisNil(err) {
 		stats.FailedRequests.Add(1)
 		if last.NonRedisError() != nil {
 			l.markBroken()

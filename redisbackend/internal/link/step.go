@@ -45,23 +45,37 @@ const (
 type StepTicket = merge.Ticket[Step, Outcome]
 
 // sendSteps runs the script once for each key: a full server lets a script that
-// has written once write on, so one call for all would overfill it. The first
-// call carries the text, which leaves nothing to do when a server forgets it. Only
-// with a standalone server are the other calls sure to follow it there.
+// has written once write on, so one call for all would overfill it.
 func (l *Link) sendSteps(steps []Step) []Outcome {
 	b, outcomes := l.newBatch(), make([]Outcome, len(steps))
 	defer b.release()
-	replies := b.Exchange(len(steps), func(i int) rueidis.Completed {
-		return l.config.Encoder.Step(b, &steps[i], i > 0 && l.Kind == wire.Standalone)
-	})
+	replies := b.Exchange(len(steps), func(i int) rueidis.Completed { return l.config.Encoder.Step(b, &steps[i], true) })
+	var refused []int
 	for i := range steps {
-		if err := l.Failure(&replies[i]); wire.IsFull(err) {
-			outcomes[i] = NoRoom
-		} else if done, err := replies[i].AsBool(); done {
-			outcomes[i] = Done
-		} else if err == nil {
-			outcomes[i] = Declined
+		if wire.NeedsScript(replies[i].Error()) {
+			refused = append(refused, i)
+		} else {
+			outcomes[i] = l.outcomeOf(&replies[i])
+		}
+	}
+	if len(refused) > 0 {
+		replies = b.Exchange(len(refused), func(n int) rueidis.Completed { return l.config.Encoder.Step(b, &steps[refused[n]], false) })
+		for n, i := range refused {
+			outcomes[i] = l.outcomeOf(&replies[n])
 		}
 	}
 	return outcomes
+}
+
+func (l *Link) outcomeOf(reply *rueidis.RedisResult) Outcome {
+	if wire.IsFull(l.Failure(reply)) {
+		return NoRoom
+	}
+	switch done, err := reply.AsBool(); {
+	case done:
+		return Done
+	case err == nil:
+		return Declined
+	}
+	return Unknown
 }

@@ -38,7 +38,9 @@ return entries`
 )
 
 //go:embed update.lua
-var commitScript string
+var commitSource string
+
+var commitScript = format.Compact(commitSource)
 
 // errConflict ends an attempt that has written nothing.
 var errConflict = errors.New("a key has changed")

@@ -88,6 +88,12 @@ func IsRefusal(err error) bool { return RefusedWith(err, "") }
 // IsFull reports whether a server has refused a write for lack of memory.
 func IsFull(err error) bool { return RefusedWith(err, "OOM") }
 
+// NeedsScript reports whether a server has not run a script by its name, but may run its
+// text. It does not know the script, or does not allow EVALSHA.
+func NeedsScript(err error) bool {
+	return err != nil && (RefusedWith(err, "NOSCRIPT") || IsRefusal(err) && strings.Contains(strings.ToLower(err.Error()), "evalsha"))
+}
+
 // TakesNoWrites reports whether a primary has refused a write, for lack of replicas or
 // of a disk, though it still serves reads.
 func TakesNoWrites(err error) bool { return RefusedWith(err, "NOREPLICAS", "MISCONF") }
