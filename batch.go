@@ -87,7 +87,11 @@ func (c *Cache[K, V]) lookupMany(keys []K, loading bool) (values map[K]V, missin
 	if !c.bounded {
 		return values, keys, nil
 	}
-	for _, key := range keys {
+	prefetched := 0
+	for i, key := range keys {
+		if i == prefetched {
+			prefetched += c.local.entries.Prefetch(keys[i:])
+		}
 		var value V
 		switch meta, isDue, found := c.local.entries.Lookup(key, &value); {
 		case !found:

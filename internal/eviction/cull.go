@@ -26,7 +26,7 @@ func (p *Policy) Cull(share float64) Cull {
 	var sample [SampleSize]Candidate
 	weightAt, excess := map[float32]float64{}, 0.0 // by score
 	for group := uint64(0); group < cullGroups || len(weightAt) == 0; group++ {
-		for _, e := range sample[:p.entries.Sample(group*stride, &sample)] {
+		for _, e := range sample[:p.entries.Sample(group*Stride, &sample)] {
 			weightAt[c.judge.score(e.Mark, e.Weight)] += float64(e.Weight)
 			excess += share * float64(e.Weight)
 		}

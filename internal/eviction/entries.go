@@ -34,7 +34,8 @@ type Entries interface {
 	// Find returns the entry whose key has this hash, or NoRef.
 	Find(hash uint64) (Ref, Mark)
 	// Sample yields the entries of the table group in which the hash at would
-	// be stored, and returns how many there are, which may be none.
+	// be stored, and returns how many there are, which may be none. The next
+	// call is likely to be for at+Stride.
 	Sample(at uint64, into *[SampleSize]Candidate) int
 	// Hash returns the hash of an entry's key.
 	Hash(ref Ref) uint64

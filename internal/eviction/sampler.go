@@ -3,11 +3,11 @@ package eviction
 import "math"
 
 const (
-	// stride moves the cursor. Walking the groups in order would empty one end of
+	// Stride moves the cursor. Walking the groups in order would empty one end of
 	// the table while the other overflowed. The table picks a group by the hash's
 	// bits below 26 and a segment by its top bits, so each part steps by an
 	// irrational fraction of its own: the golden ratio, and the root of 2.
-	stride = 0x6a09e667f3bcc908&^(1<<26-1) | golden>>38 | 1
+	Stride = 0x6a09e667f3bcc908&^(1<<26-1) | golden>>38 | 1
 
 	// barInertia is about how many samples the bar averages.
 	barInertia = 8
@@ -36,7 +36,7 @@ type sampler struct {
 func (s *sampler) worst(entries Entries, groups int, j judge) Candidate {
 	worst, highest := Candidate{Ref: NoRef}, float32(0)
 	for ; groups > 0 && highest <= goodEnough*s.bar; groups-- {
-		s.cursor += stride
+		s.cursor += Stride
 		sample := s.candidates[:entries.Sample(s.cursor, &s.candidates)]
 		if i, score := j.highest(sample); i >= 0 && score >= highest {
 			worst, highest = sample[i], score

@@ -1,4 +1,4 @@
-// Package prefetch lets the cache misses of a write overlap.
+// Package prefetch lets cache misses overlap.
 //
 // A miss that evicts writes about ten cache lines, and another core has often written
 // them last. Met one after the other, each is a wait of 40 to 200 ns.
@@ -15,3 +15,6 @@ func At[T any](p *T) Line { return Line{unsafe.Pointer(p)} }
 // Write starts to fetch lines that are about to be written, and does not wait for them.
 // It is a hint, which changes no result.
 func Write(lines ...Line) { write(lines) }
+
+// Read is Write for lines that are about to be read. Other cores keep their copies.
+func Read(lines ...Line) { read(lines) }

@@ -4,3 +4,6 @@ package prefetch
 
 //go:noescape
 func write(lines []Line)
+
+//go:noescape
+func read(lines []Line)

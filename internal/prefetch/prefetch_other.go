@@ -3,3 +3,5 @@
 package prefetch
 
 func write([]Line) {}
+
+func read([]Line) {}

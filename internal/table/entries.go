@@ -1,6 +1,9 @@
 package table
 
-import "github.com/shardcache/shardcache/internal/eviction"
+import (
+	"github.com/shardcache/shardcache/internal/eviction"
+	"github.com/shardcache/shardcache/internal/prefetch"
+)
 
 // A Table is the eviction policy's view of its shard.
 var _ eviction.Entries = (*Table[int, int])(nil)
@@ -72,6 +75,7 @@ func (t *Table[K, V]) Find(hash uint64) (eviction.Ref, eviction.Mark) {
 
 // Sample implements [eviction.Entries].
 func (t *Table[K, V]) Sample(at uint64, into *[eviction.SampleSize]eviction.Candidate) (n int) {
+	t.prefetchSample(at + eviction.Stride)
 	s, position := t.segmentFor(at)
 	g := s.home(at)
 	for set := s.groups[g].used(); set != 0; set = set.rest() {
@@ -80,6 +84,20 @@ func (t *Table[K, V]) Sample(at uint64, into *[eviction.SampleSize]eviction.Cand
 		n++
 	}
 	return n
+}
+
+// prefetchSample starts to load what Sample reads, which in a large table is three misses in a row.
+func (t *Table[K, V]) prefetchSample(at uint64) {
+	s := t.segment(at)
+	g := s.home(at)
+	lines := [2 + groupSlots]prefetch.Line{prefetch.At(&s.groups[g]), prefetch.At(&s.groups[g])}
+	if s.weights != nil {
+		lines[1] = prefetch.At(&s.weights[g*groupSlots])
+	}
+	for i := range uint(groupSlots) {
+		lines[2+i] = prefetch.At(t.layout.slot(s.slots, g*groupSlots+i))
+	}
+	prefetch.Read(lines[:]...)
 }
 
 // Hash implements [eviction.Entries].

@@ -5,6 +5,7 @@ import (
 
 	"github.com/shardcache/shardcache/internal/counter"
 	"github.com/shardcache/shardcache/internal/expiry"
+	"github.com/shardcache/shardcache/internal/prefetch"
 )
 
 // Shards is the tables of one cache. It finds the table for a key, and serves the
@@ -36,6 +37,22 @@ func (ss *Shards[K, V]) Route(key K) (index int, hash uint64) {
 		index = ss.Place(key, index)
 	}
 	return index, hash
+}
+
+// Prefetch starts to load what the lookups of the first few keys will read, so that their
+// cache misses overlap. It returns how many keys that covers.
+func (ss *Shards[K, V]) Prefetch(keys []K) int {
+	if ss.Place != nil {
+		return len(keys) // asking it twice would cost more
+	}
+	var lines [32]prefetch.Line // about as many as a core fetches at once
+	keys = keys[:min(len(keys), len(lines)/2)]
+	for i, key := range keys {
+		index, hash := ss.Route(key)
+		lines[2*i], lines[2*i+1] = ss.tables[index].Lines(hash)
+	}
+	prefetch.Read(lines[:2*len(keys)]...)
+	return len(keys)
 }
 
 // Lookup is [Table.Read] on the key's table, and counts the outcome. It finds no entry
