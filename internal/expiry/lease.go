@@ -62,8 +62,8 @@ func (l *Lease) HoldsAt(t time.Time) bool {
 	return int64(leaseTime(t)) < l.end.Load()
 }
 
-// Covers reports whether a lease holds. now is as for [Near].
-func (c *Clock) Covers(l *Lease, now Time) bool { return !c.Passed(Time(l.end.Load())-c.offset, now) }
+// DeadlineOf returns a lease as a deadline. That of a revoked one has passed on every clock.
+func (c *Clock) DeadlineOf(l *Lease) Time { return Time(l.end.Load()) - c.offset }
 
 // EndOf returns when a lease ran out or was revoked, or else when it will run out.
 func (c *Clock) EndOf(l *Lease) Time {

@@ -46,10 +46,10 @@ func TestAnAnswerFromBeforeASuspensionExtendsNoLease(t *testing.T) {
 
 func TestDeadlinesAndLeasesRunOutWhileTheMachineIsSuspended(t *testing.T) {
 	for name, ended := range map[string]func(*Clock, Time, *Lease) bool{
-		"Passed":  func(c *Clock, deadline Time, _ *Lease) bool { return c.Passed(deadline, c.Recent()) },
-		"Covers":  func(c *Clock, _ Time, l *Lease) bool { return !c.Covers(l, Unread) },
-		"Holds":   func(_ *Clock, _ Time, l *Lease) bool { return !l.Holds() },
-		"HoldsAt": func(_ *Clock, _ Time, l *Lease) bool { return !l.HoldsAt(time.Now()) },
+		"Passed":     func(c *Clock, deadline Time, _ *Lease) bool { return c.Passed(deadline, c.Recent()) },
+		"DeadlineOf": func(c *Clock, _ Time, l *Lease) bool { return c.Passed(c.DeadlineOf(l), Unread) },
+		"Holds":      func(_ *Clock, _ Time, l *Lease) bool { return !l.Holds() },
+		"HoldsAt":    func(_ *Clock, _ Time, l *Lease) bool { return !l.HoldsAt(time.Now()) },
 	} {
 		clock, lease := warmClock(), new(Lease)
 		for range 2 {

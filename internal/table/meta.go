@@ -1,6 +1,7 @@
 package table
 
 import (
+	"math"
 	"slices"
 	"sync/atomic"
 	"unsafe"
@@ -49,21 +50,33 @@ func (m *Meta) tags() []*Tag { return unsafe.Slice(m.firstTag, m.tagCount) }
 // Lapsed reports whether something other than its deadline has ended an entry. now is
 // as for [expiry.Near].
 func (m *Meta) Lapsed(clock *expiry.Clock, now expiry.Time) bool {
-	return m.Lease != nil && !clock.Covers(m.Lease, now) || m.Invalidated(clock, now)
+	return clock.Passed(min(m.leaseDeadline(clock), m.tagsDeadline(clock)), now)
 }
 
 // Invalidated reports whether one of the entry's tags does not hold. m may be nil.
 func (m *Meta) Invalidated(clock *expiry.Clock, now expiry.Time) bool {
-	return m != nil && m.tagCount != 0 && m.invalidated(clock, now)
+	return m != nil && clock.Passed(m.tagsDeadline(clock), now)
 }
 
-func (m *Meta) invalidated(clock *expiry.Clock, now expiry.Time) bool {
+func (m *Meta) leaseDeadline(clock *expiry.Clock) expiry.Time {
+	if m.Lease == nil {
+		return expiry.Never
+	}
+	return clock.DeadlineOf(m.Lease)
+}
+
+// tagsDeadline returns when the first tag stops holding, as things stand. It must stay
+// small enough to inline.
+func (m *Meta) tagsDeadline(clock *expiry.Clock) expiry.Time {
+	deadline := expiry.Never
 	for _, tag := range m.tags() {
-		if lease := tag.lease.Load(); lease != Forever && (lease == nil || !clock.Covers(lease, now)) {
-			return true
+		if lease := tag.lease.Load(); lease == nil {
+			return math.MinInt64
+		} else if lease != Forever {
+			deadline = min(deadline, clock.DeadlineOf(lease))
 		}
 	}
-	return false
+	return deadline
 }
 
 // LeasesEnd returns when the first lease of an entry that has one ends, counting those of

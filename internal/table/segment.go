@@ -109,6 +109,12 @@ func (s *segment) refreshAt(index uint) expiry.Time {
 	return expiry.Time(s.refreshes[index].Load())
 }
 
+// prefetchChecked starts to load what a hit reads beside a group's slots.
+func (s *segment) prefetchChecked(g uint) {
+	s.meta(g * groupSlots)
+	s.refreshAt(g * groupSlots)
+}
+
 func (s *segment) setMeta(index uint, meta *Meta) {
 	if s.meta(index) != meta {
 		s.metas[index].Store(meta)

@@ -76,6 +76,9 @@ func (ss *Shards[K, V]) Lookup(key K, value *V) (_ *Meta, due, found bool) {
 	g := s.home(hash)
 	set := s.groups[g].matching(hash)
 	t.prefetch(s, g, hash)
+	if t.checked {
+		s.prefetchChecked(g)
+	}
 	for probes := 1; set == 0; probes++ {
 		if !s.groups[g].overflowed(hash) || probes == len(s.groups) {
 			ss.Reads.Count(counter.Miss)
@@ -117,16 +120,18 @@ func (t *Table[K, V]) check(at place, hash uint64) (meta *Meta, due, sure bool) 
 	if !at.slot.unchanged(at.state) {
 		return nil, false, false
 	}
-	now := expiry.Unread
+	now, end := expiry.Unread, deadline
 	if min(deadline, refreshAt) != expiry.Never || meta != nil && meta.Lease != nil {
-		now = c.Clock.Start(c.Idle)
-		if expiry.Near(deadline, now) || c.lags(deadline, now) && !t.extend(at, hash, now.Add(c.Idle)) {
-			return nil, false, false
-		}
+		now = c.Clock.Start(c.Idle) // before the tags, whose cache misses it then overlaps
 	}
-	// This is Meta.Lapsed, which is too large to inline.
-	lapsed := meta != nil && (meta.Lease != nil && !c.Clock.Covers(meta.Lease, now) || meta.Invalidated(&c.Clock, now))
-	return meta, refreshAt <= now, !lapsed
+	if meta != nil {
+		end = min(end, meta.leaseDeadline(&c.Clock), meta.tagsDeadline(&c.Clock))
+	}
+	if now == expiry.Unread && end != expiry.Never {
+		now = c.Clock.Recent()
+	}
+	sure = !expiry.Near(end, now) && (!c.lags(deadline, now) || t.extend(at, hash, now.Add(c.Idle)))
+	return meta, refreshAt <= now, sure
 }
 
 // lookup is Lookup for every case.

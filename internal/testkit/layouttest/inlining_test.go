@@ -23,6 +23,6 @@ func TestAHitInAnotherProgramCallsNoSmallMethod(t *testing.T) {
 	code := goCommand(t, ".", "tool", "objdump", "-s", hitPath, program)
 	assert.GreaterOrEqual(t, strings.Count(code, "TEXT "), 4, "the functions of a hit were not found")
 
-	small := regexp.MustCompile(`CALL .*(\.(ShardOf|ErrOf|favouriteOf|home|matching|firstFrom|overflowed|slot|state|unchanged|deadline|mark|meta|refreshAt|Near|Count|Touch)|\]\)\.(segment|prefetch|key|loadValue|integer|integers|lags))\(SB\)`)
+	small := regexp.MustCompile(`CALL .*(\.(ShardOf|ErrOf|favouriteOf|home|matching|firstFrom|overflowed|slot|state|unchanged|deadline|mark|meta|refreshAt|prefetchChecked|leaseDeadline|tagsDeadline|DeadlineOf|Near|Count|Touch)|\]\)\.(segment|prefetch|key|loadValue|integer|integers|lags))\(SB\)`)
 	assert.Empty(t, small.FindAllString(code, -1))
 }
