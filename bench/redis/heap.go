@@ -47,8 +47,10 @@ func (b *benchmark) heapOf(ctx context.Context, name string, addrs []string) (in
 	if err != nil {
 		return 0, err
 	}
-	_, err = d.turn(ctx, load.callers, b.turn)
-	d.call = nil // the workload's keys are not the client's
+	if err = fill(ctx, d); err == nil {
+		_, err = d.turn(ctx, load.callers, b.turn)
+	}
+	d.call, d.fills = nil, nil // the workload's keys are not the client's
 	size := heapsize.Live() - before
 	return size, errors.Join(err, d.close())
 }

@@ -66,6 +66,9 @@ func (b *benchmark) measure(ctx context.Context, c cell, clients []string, serve
 		}
 		defer drivers[i].close() //nolint:errcheck // the figures are in by then
 	}
+	if err := fill(ctx, drivers...); err != nil {
+		return result{}, err
+	}
 	samples, err := rounds.Run(b.rounds, drivers, func(d driver) (sample, error) { return d.turn(ctx, c.callers, b.turn) })
 	r := result{cell: c}
 	for _, turns := range samples {

@@ -27,11 +27,12 @@ type account struct {
 // A driver makes a cell's calls on one client.
 type driver struct {
 	name  string
+	fills []func(context.Context) error // each stores some of the keys
 	call  func(context.Context, *rand.Rand) error
 	close func() error
 }
 
-// newDriver connects a client and stores the cell's keys through it. Clients are
+// newDriver connects a client, which [fill] then gives the cell's keys. Clients are
 // new for each cell, since rueidis is fastest for one caller until it has seen two.
 func (c cell) newDriver(ctx context.Context, name string, addrs []string) (driver, error) {
 	switch c.value {
@@ -61,21 +62,34 @@ func newDriver[V any](ctx context.Context, c cell, name string, addrs []string, 
 		w.keys = keysOf(name, keyCount, 0)
 	}
 	for keys := range slices.Chunk(w.keys, w.batchSize) {
-		batch := batchOf(keys, value)
-		w.batches = append(w.batches, batch)
-		if err := client.SetMany(ctx, batch); err != nil {
-			return driver{}, errors.Join(err, client.Close())
-		}
+		w.batches = append(w.batches, batchOf(keys, value))
+	}
+	var fills []func(context.Context) error
+	for keys := range slices.Chunk(w.keys, usualBatch) {
+		fills = append(fills, func(ctx context.Context) error { return client.SetMany(ctx, batchOf(keys, value)) })
 	}
 	call := w.calls()[c.call]
 	if c.variant == withDeadline {
-		return driver{name, func(ctx context.Context, random *rand.Rand) error {
+		return driver{name, fills, func(ctx context.Context, random *rand.Rand) error {
 			ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 			defer cancel()
 			return call(ctx, random)
 		}, client.Close}, nil
 	}
-	return driver{name, call, client.Close}, nil
+	return driver{name, fills, call, client.Close}, nil
+}
+
+// fill has the drivers of one cell store their keys in turns. Where keys share a bucket,
+// Redis finds the latest first, which would favour the client that came last.
+func fill(ctx context.Context, drivers ...driver) error {
+	for i := range drivers[0].fills {
+		for _, d := range drivers {
+			if err := d.fills[i](ctx); err != nil {
+				return fmt.Errorf("%s: %w", d.name, err)
+			}
+		}
+	}
+	return nil
 }
 
 // keysOf returns keys that no other client of the same servers has, padded to size.
