@@ -26,28 +26,30 @@ type Limits struct {
 // type R. An item never joins a batch that has been sent. Batches in flight
 // together have no order.
 type Queue[T, R any] struct {
+	// What every call writes comes first, to share one cache line.
+	mu      sync.Mutex     // guards all but what is set once
+	waiting []*batch[T, R] // oldest first
+	calls   int            // in the batches that wait or are in flight
+	company int            // a moving average of the calls that a new one finds, in units of oneCall
+	window  int            // the number of batches that may be in flight
+	active  int            // senders that are not idle
+
+	limits Limits
+	closed error
+
 	// Hold, unless it is nil, is given the results of a batch with several callers. They
 	// sleep on until the channel that it returns is closed, unless that is nil. It spares
 	// a waking to callers that would only go on to wait for that. Set it before any Add.
 	Hold func(results []R) <-chan struct{}
-
-	limits Limits
-	send   func(items []T) []R
+	send func(items []T) []R
 
 	senders sync.WaitGroup
 	spare   sync.Pool // of *[]T, for the items of later batches
 
-	mu       sync.Mutex
-	work     sync.Cond      // wakes an idle sender
-	window   int            // the number of batches that may be in flight
-	active   int            // senders that are not idle
-	idle     int            // senders that wait for work and have not been woken
-	waiting  []*batch[T, R] // oldest first
+	work     sync.Cond // wakes an idle sender
+	idle     int       // senders that wait for work and have not been woken
 	inFlight []*batch[T, R]
-	calls    int  // in the batches that wait or are in flight
-	company  int  // a moving average of the calls that a new one finds, in units of oneCall
 	merged   bool // the latest batch had several items
-	closed   error
 
 	shared    context.Context
 	endShared context.CancelFunc
@@ -98,10 +100,10 @@ func New[T, R any](limits Limits, window int, send func(items []T) []R) *Queue[T
 func (q *Queue[T, R]) Add(ctx context.Context, item T, bytes int) (Ticket[T, R], error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.addOneLocked(ctx, item, bytes)
+	return q.addOneLocked(ctx, &item, bytes)
 }
 
-func (q *Queue[T, R]) addOneLocked(ctx context.Context, item T, bytes int) (Ticket[T, R], error) {
+func (q *Queue[T, R]) addOneLocked(ctx context.Context, item *T, bytes int) (Ticket[T, R], error) {
 	t, err := q.addLocked(ctx, item, bytes)
 	if err == nil {
 		q.noteCallLocked(t.batch)
@@ -117,9 +119,9 @@ func (q *Queue[T, R]) AddAndSend(ctx context.Context, item T, bytes int, try fun
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	if q.closed != nil || len(q.waiting) > 0 || !q.goesEarlyLocked(bytes) || q.active >= q.window+q.limits.Early {
-		return q.addOneLocked(ctx, item, bytes)
+		return q.addOneLocked(ctx, &item, bytes)
 	}
-	b := q.newBatchLocked(item, bytes)
+	b := q.newBatchLocked(&item, bytes)
 	if ctx.Done() == nil {
 		ctx, b.interrupt = q.sharedContextLocked()
 	} else {
@@ -163,7 +165,7 @@ func (q *Queue[T, R]) AddAll(ctx context.Context, n int, item func(i int) (T, in
 	defer q.mu.Unlock()
 	for i := range n {
 		next, bytes := item(i)
-		t, err := q.addLocked(ctx, next, bytes)
+		t, err := q.addLocked(ctx, &next, bytes)
 		if err != nil {
 			return err
 		}
@@ -204,12 +206,12 @@ func (q *Queue[T, R]) goesEarlyLocked(bytes int) bool {
 	return q.company < crowd && bytes <= smallBatch
 }
 
-func (q *Queue[T, R]) addLocked(ctx context.Context, item T, bytes int) (Ticket[T, R], error) {
+func (q *Queue[T, R]) addLocked(ctx context.Context, item *T, bytes int) (Ticket[T, R], error) {
 	for q.closed == nil {
 		n := len(q.waiting)
 		if n > 0 {
 			if b := q.waiting[n-1]; len(b.items) < q.limits.Items && b.bytes+bytes <= q.limits.Bytes {
-				b.items, b.bytes = append(b.items, item), b.bytes+bytes
+				b.items, b.bytes = append(b.items, *item), b.bytes+bytes
 				return Ticket[T, R]{b, len(b.items) - 1}, nil
 			}
 		}
@@ -230,12 +232,12 @@ func (q *Queue[T, R]) addLocked(ctx context.Context, item T, bytes int) (Ticket[
 	return Ticket[T, R]{}, q.closed
 }
 
-func (q *Queue[T, R]) newBatchLocked(item T, bytes int) *batch[T, R] {
+func (q *Queue[T, R]) newBatchLocked(item *T, bytes int) *batch[T, R] {
 	b := &batch[T, R]{bytes: bytes, done: make(chan struct{})}
 	if b.spare, _ = q.spare.Get().(*[]T); b.spare == nil {
 		b.spare = new([]T)
 	}
-	b.items = append(*b.spare, item)
+	b.items = append(*b.spare, *item)
 	return b
 }
 

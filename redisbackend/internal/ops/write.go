@@ -52,12 +52,12 @@ const (
 
 // Set implements [store.Namespace].
 func (ns *namespace) Set(ctx context.Context, key string, value []byte, ttl time.Duration) error {
-	return ns.writeOne(ctx, write{key: ns.key(key), value: value, millis: ns.client.Format.Life(ttl)})
+	return ns.writeOne(ctx, &[1]write{{key: ns.key(key), value: value, millis: ns.client.Format.Life(ttl)}})
 }
 
 // Delete implements [store.Namespace].
 func (ns *namespace) Delete(ctx context.Context, key string) error {
-	return ns.writeOne(ctx, write{key: ns.key(key), deletes: true})
+	return ns.writeOne(ctx, &[1]write{{key: ns.key(key), deletes: true}})
 }
 
 // SetMany implements [store.Namespace].
@@ -73,12 +73,13 @@ func (ns *namespace) DeleteMany(ctx context.Context, keys []string) error {
 	return ns.writeMany(ctx, len(keys), func(i int, w *write) { w.key, w.deletes = ns.key(keys[i]), true })
 }
 
-func (ns *namespace) writeOne(ctx context.Context, w write) error {
-	c, writes := ns.client, [1]write{w}
+// writeOne takes an array, as a write is too large to copy into one.
+func (ns *namespace) writeOne(ctx context.Context, one *[1]write) error {
+	c, w := ns.client, &one[0]
 	start := c.loop.Ticks()
-	err := ns.writeAll(ctx, start, writes[:])
+	err := ns.writeAll(ctx, start, one[:])
 	if err != nil {
-		err = c.giveUp(&writes[0], start, err, c.backlog.overloaded())
+		err = c.giveUp(w, start, err, c.backlog.overloaded())
 	}
 	c.Tracker.Changed(w.key)
 	return err
