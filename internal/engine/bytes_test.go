@@ -114,15 +114,17 @@ func TestMaxBytesSaysWhyItCannotStoreAnEntry(t *testing.T) {
 	assert.Equal(t, 1, strings.Count(log.String(), "is a chan int"))
 }
 
+func asManyTagsAsTheValue(_, count int, _ bool) (names []string) {
+	for i := range count {
+		names = append(names, strconv.Itoa(i))
+	}
+	return names
+}
+
 func TestMaxBytesCountsEachTagOnce(t *testing.T) {
 	tags, err := shardcache.NewTags(shardcache.TagOptions{})
 	require.NoError(t, err)
-	l := cachetest.NewLocal(t, intOptions{MaxBytes: 1 << 20, Tags: tags, TagFunc: func(_, count int, _ bool) (names []string) {
-		for i := range count {
-			names = append(names, strconv.Itoa(i))
-		}
-		return names
-	}})
+	l := cachetest.NewLocal(t, intOptions{MaxBytes: 1 << 20, Tags: tags, TagFunc: asManyTagsAsTheValue})
 	gain := func(key, tags int) int64 {
 		before := l.Stats().Weight
 		l.Set(key, tags)
@@ -134,4 +136,24 @@ func TestMaxBytesCountsEachTagOnce(t *testing.T) {
 	assert.InDelta(t, 750, second, 300, "it has only the list")
 	assert.Zero(t, gain(1, 100)+gain(2, 100))
 	cachetest.Audit(t, l)
+}
+
+func TestAnUpdateWritesNothingIfTagsTakeAnEntryOverMaxBytes(t *testing.T) {
+	tags, err := shardcache.NewTags(shardcache.TagOptions{})
+	require.NoError(t, err)
+	c, err := shardcache.New(intOptions{MaxBytes: 4 << 10, Tags: tags, TagFunc: asManyTagsAsTheValue})
+	require.NoError(t, err)
+	defer c.Close()
+	update := func(first, second int) error {
+		return c.Update(t.Context(), []int{1, 2}, func(tx *shardcache.Tx[int, int]) error {
+			tx.Set(1, first)
+			tx.Set(2, second)
+			return nil
+		})
+	}
+	require.NoError(t, update(1, 40), "tags that fit once do not count twice")
+	assert.ErrorContains(t, update(2, 100), "MaxBytes allows one entry 4096")
+	values, err := c.GetMany(t.Context(), []int{1, 2})
+	require.NoError(t, err)
+	assert.Equal(t, map[int]int{1: 1, 2: 40}, values)
 }
