@@ -53,7 +53,8 @@ func (m *Meta) TagSizes() (meta, list uintptr) {
 }
 
 // ChargeTags returns how many of its tags count for the entry with this hash. A tag counts
-// for the first key that is stored with it, so one that many share counts once.
+// for the first key that is stored with it, so one that many share counts once. Once that key
+// has gone, the tag counts for no entry.
 func (m *Meta) ChargeTags(hash uint64) (charged int64) {
 	for _, tag := range m.tags() {
 		if payer := tag.payer.Load(); payer == hash || payer == 0 && tag.payer.CompareAndSwap(0, hash) {
