@@ -42,7 +42,14 @@ const (
 // Integers and short strings are mixed here, as the runtime does where it has no AES
 // instructions. The way to its own code through maphash costs a fifth of a hit.
 type Hasher[K comparable] struct {
-	kind       keyKind
+	kind keyKind
+	seeds
+	// fields is set for those other keys that it can hash.
+	fields *fieldHasher
+}
+
+// seeds is the part of a Hasher that is the same for every type of key.
+type seeds struct {
 	multiplier uint64
 	salts      [4]uint64
 	seed       maphash.Seed
@@ -50,11 +57,13 @@ type Hasher[K comparable] struct {
 
 // NewHasher returns a Hasher with a random seed.
 func NewHasher[K comparable]() Hasher[K] {
-	h := Hasher[K]{kind: otherKeys, multiplier: 0x9e3779b97f4a7c15, seed: maphash.MakeSeed()}
+	h := Hasher[K]{kind: otherKeys, seeds: seeds{multiplier: 0x9e3779b97f4a7c15, seed: maphash.MakeSeed()}}
 	if kind := reflect.TypeFor[K]().Kind(); kind == reflect.String {
 		h.kind = stringKeys
 	} else if kind >= reflect.Int && kind <= reflect.Uintptr {
 		h.kind = integerKeys
+	} else {
+		h.fields = newFieldHasher(reflect.TypeFor[K]())
 	}
 	for i := range h.salts {
 		h.salts[i] = rand.Uint64()
@@ -65,22 +74,31 @@ func NewHasher[K comparable]() Hasher[K] {
 // Hash returns the hash of key. Like a map, it panics if key holds an
 // interface whose dynamic type is not comparable.
 func (h *Hasher[K]) Hash(key K) uint64 {
-	switch h.kind {
-	case integerKeys:
+	switch {
+	case h.kind == integerKeys:
 		return h.integer(key)
-	case stringKeys:
-		text := asText(&key)
-		if len(text) < 8 || len(text) > 32 {
-			return maphash.String(h.seed, text)
-		}
-		// Four words cover the text. They overlap, unless it has the full length.
-		last, step := len(text)-8, (len(text)-1)>>4<<3
-		front := mix(wordAt(text, 0)^h.salts[0], wordAt(text, step)^h.salts[1])
-		back := mix(wordAt(text, last-step)^h.salts[2], wordAt(text, last)^h.salts[3])
-		return mix(front^back^uint64(last), h.multiplier)
+	case h.strings():
+		return h.text(asText(key))
+	case h.fields != nil:
+		return h.fields.hash(&h.seeds, unsafe.Pointer(&key), unsafe.Sizeof(key))
 	default:
 		return maphash.Comparable(h.seed, key)
 	}
+}
+
+func (h *Hasher[K]) strings() bool {
+	return unsafe.Sizeof(*new(K)) == unsafe.Sizeof("") && h.kind == stringKeys
+}
+
+func (s *seeds) text(text string) uint64 {
+	if len(text) < 8 || len(text) > 32 {
+		return maphash.String(s.seed, text)
+	}
+	// Four words cover the text. They overlap, unless it has the full length.
+	last, step := len(text)-8, (len(text)-1)>>4<<3
+	front := mix(wordAt(text, 0)^s.salts[0], wordAt(text, step)^s.salts[1])
+	back := mix(wordAt(text, last-step)^s.salts[2], wordAt(text, last)^s.salts[3])
+	return mix(front^back^uint64(last), s.multiplier)
 }
 
 // integers reports whether the keys are integers. For wider ones the compiler knows that.

@@ -30,6 +30,8 @@ func (ss *Shards[K, V]) Add(t *Table[K, V]) {
 func (ss *Shards[K, V]) Route(key K) (index int, hash uint64) {
 	if ss.Hasher.integers() {
 		hash = ss.Hasher.integer(key)
+	} else if ss.Hasher.strings() {
+		hash = ss.Hasher.text(asText(key))
 	} else {
 		hash = ss.Hasher.Hash(key)
 	}
@@ -68,6 +70,8 @@ func (ss *Shards[K, V]) Lookup(key K, value *V) (_ *Meta, due, found bool) {
 	var hash uint64
 	if ss.Hasher.integers() {
 		hash = ss.Hasher.integer(key)
+	} else if ss.Hasher.strings() {
+		hash = ss.Hasher.text(asText(key))
 	} else {
 		hash = ss.Hasher.Hash(key)
 	}

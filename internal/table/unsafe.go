@@ -286,11 +286,11 @@ func integerBits[K comparable](key K) uint64 {
 }
 
 // asText returns a key whose type is a string.
-func asText[K comparable](key *K) string {
-	if unsafe.Sizeof(*key) != unsafe.Sizeof("") {
+func asText[K comparable](key K) string {
+	if unsafe.Sizeof(key) != unsafe.Sizeof("") {
 		return ""
 	}
-	return *(*string)(unsafe.Pointer(key))
+	return *(*string)(unsafe.Pointer(&key))
 }
 
 // wordAt returns eight bytes, all of which the text must have.
