@@ -95,10 +95,14 @@ func (h *heapScale[K, V]) weighAbsence(key K) int64 {
 	return h.perAbsence + bytes
 }
 
-// addTags adds its tags to the weight of an entry.
-func (h *heapScale[K, V]) addTags(spec *table.EntrySpec, hash uint64) {
-	if meta, list := spec.Meta.TagSizes(); h != nil && meta != 0 && spec.Weight != unmeasurable {
-		spec.Weight += deepsize.Allocation(meta, true) + deepsize.Allocation(list, true) + spec.Meta.ChargeTags(hash)*h.perTag
+// addTags adds its tags to the weight of an entry. A shared tag counts for each entry, as
+// any one of them may be the last to keep it.
+func (h *heapScale[K, V]) addTags(spec *table.EntrySpec) {
+	if h == nil || spec.Meta == nil || spec.Weight == unmeasurable {
+		return
+	}
+	if count, meta, list := spec.Meta.TagSizes(); count > 0 {
+		spec.Weight += deepsize.Allocation(meta, true) + deepsize.Allocation(list, true) + count*h.perTag
 	}
 }
 

@@ -121,7 +121,7 @@ func asManyTagsAsTheValue(_, count int, _ bool) (names []string) {
 	return names
 }
 
-func TestMaxBytesCountsEachTagOnce(t *testing.T) {
+func TestMaxBytesCountsATagForEachEntryThatMayKeepIt(t *testing.T) {
 	tags, err := shardcache.NewTags(shardcache.TagOptions{})
 	require.NoError(t, err)
 	l := cachetest.NewLocal(t, intOptions{MaxBytes: 1 << 20, Tags: tags, TagFunc: asManyTagsAsTheValue})
@@ -133,7 +133,7 @@ func TestMaxBytesCountsEachTagOnce(t *testing.T) {
 	bare := gain(0, 0)
 	first, second := gain(1, 100)-bare, gain(2, 100)-bare
 	assert.InDelta(t, 7000, first, 1500)
-	assert.InDelta(t, 750, second, 300, "it has only the list")
+	assert.Equal(t, first, second)
 	assert.Zero(t, gain(1, 100)+gain(2, 100))
 	cachetest.Audit(t, l)
 }

@@ -68,7 +68,7 @@ func (m *Map[K, V]) compute(
 				m.deleteLocked(s, key, hash, d.now, removed)
 				return none, false, false
 			}
-			d.Tag(tags)
+			m.Tag(&d, tags)
 		}
 		overdrawn, err := m.storeLocked(s, key, hash, &value, &d, removed)
 		if err != nil || d.spec.Deadline <= d.now {

@@ -88,8 +88,8 @@ func (m *Map[K, V]) Import(e *Exported[K, V], heat uint8, tags []*Tag, now expir
 		spec.Deadline = min(spec.Deadline, now.Add(m.Idle))
 	}
 	spec.Meta = spec.Meta.WithTags(tags)
+	m.heap.addTags(&spec)
 	s, hash := m.route(e.Key)
-	m.heap.addTags(&spec, hash)
 	s.lock()
 	defer m.unlock(s)
 	if key := e.Key; key != e.Key || spec.Deadline <= now || spec.Weight > maxEntryWeight || s.table.RefOf(key, hash) != eviction.NoRef {

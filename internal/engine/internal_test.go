@@ -50,7 +50,7 @@ func TestLookupWithTTLHeedsTheTagsOfAnEntryThatArrivesMeanwhile(t *testing.T) {
 	m.Init(&Config[int, int]{Shards: 1, Bound: 1, HasMeta: true, Place: func(int, int) int {
 		if routed++; routed == 3 { // after the Set, and the first of the two reads
 			d := m.Draft(0, new(2), NoExpiry)
-			d.Tag([]*Tag{new(Tag)})
+			m.Tag(&d, []*Tag{new(Tag)})
 			require.NoError(t, m.Store(0, new(2), d))
 		}
 		return 0

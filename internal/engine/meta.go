@@ -96,8 +96,11 @@ func (d *Draft) Lease(shared *Meta) {
 // RefreshAt sets when the entry is due, in a map with Config.Refreshes.
 func (d *Draft) RefreshAt(due expiry.Time) { d.spec.RefreshAt = due }
 
-// Tag gives the entry tags, in a Meta of its own.
-func (d *Draft) Tag(tags []*Tag) { d.spec.Meta = d.spec.Meta.WithTags(tags) }
+// Tag gives a draft that has no tags these, in a Meta of its own.
+func (m *Map[K, V]) Tag(d *Draft, tags []*Tag) {
+	d.spec.Meta = d.spec.Meta.WithTags(tags)
+	m.heap.addTags(&d.spec)
+}
 
 // Store is Set for a draft.
 func (m *Map[K, V]) Store(key K, value *V, d Draft) error {

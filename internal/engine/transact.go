@@ -82,10 +82,8 @@ func (m *Map[K, V]) Transact(cells []Cell[K, V], run func() error, removed *Remo
 			if c.draft = m.Draft(c.Key, &c.Value, c.TTL); c.KeepEnd {
 				m.EndBy(&c.draft, c.End)
 			}
-			c.draft.Tag(c.Tags)
-			spec := c.draft.spec // a copy, as storing the draft adds its tags too
-			if m.heap.addTags(&spec, c.hash); m.tooHeavy(spec.Weight) {
-				return false, m.weightError(c.Key, &c.Value, spec.Weight)
+			if m.Tag(&c.draft, c.Tags); m.tooHeavy(c.draft.spec.Weight) {
+				return false, m.weightError(c.Key, &c.Value, c.draft.spec.Weight)
 			}
 		}
 	}

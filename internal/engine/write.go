@@ -92,9 +92,6 @@ func (m *Map[K, V]) setUnderLock(s *shard[K, V], key K, hash uint64, value *V, d
 // not allow that. If it reports overdrawn, the caller must unlock and evictToBound.
 func (m *Map[K, V]) storeLocked(s *shard[K, V], key K, hash uint64, value *V, d *Draft, removed *Removals[K, V]) (overdrawn bool, err error) {
 	spec, now := &d.spec, d.now
-	if spec.Meta != nil {
-		m.heap.addTags(spec, hash)
-	}
 	switch {
 	case key != key: // true of NaN, which could never be found or removed
 		return false, ErrUnequalKey

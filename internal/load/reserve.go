@@ -78,7 +78,7 @@ func (l *Load[K, V]) Commit(admit func(key K, d engine.Draft) (engine.Draft, boo
 			d = entries.Draft(job.Key, &job.Value, ttl)
 		}
 		if job.Tagging != nil {
-			d.Tag(job.Tagging.Tags)
+			entries.Tag(&d, job.Tagging.Tags)
 		}
 		if ok && admit != nil {
 			d, ok = admit(job.Key, d)

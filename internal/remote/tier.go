@@ -124,7 +124,7 @@ func (t *tier[K, V]) copy(r *load.Request[K, V], k *keyState, asked expiry.Time,
 	} else {
 		d.Lease(t.sharedMeta(lease))
 	}
-	d.Tag(k.tags)
+	t.entries.Tag(&d, k.tags)
 	t.entries.StoreIf(r.Key, &r.Value, d, removed, func() bool { return t.version(r.Key) == k.version })
 }
 

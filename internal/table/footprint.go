@@ -41,25 +41,10 @@ func BoxSize[K comparable, V any]() uintptr {
 	return 0
 }
 
-// TagSizes returns the sizes of the two objects that list an entry's tags, or zeros. m may be nil.
-func (m *Meta) TagSizes() (meta, list uintptr) {
-	switch {
-	case m == nil || m.tagCount == 0:
-		return 0, 0
-	case m.tagCount > fewTags:
+// TagSizes returns the number of an entry's tags, and the sizes of the two objects that list them.
+func (m *Meta) TagSizes() (count int64, meta, list uintptr) {
+	if m.tagCount > fewTags {
 		list = uintptr(m.tagCount) * unsafe.Sizeof(m.firstTag)
 	}
-	return unsafe.Sizeof(taggedMeta{}), list
-}
-
-// ChargeTags returns how many of its tags count for the entry with this hash. A tag counts
-// for the first key that is stored with it, so one that many share counts once. Once that key
-// has gone, the tag counts for no entry.
-func (m *Meta) ChargeTags(hash uint64) (charged int64) {
-	for _, tag := range m.tags() {
-		if payer := tag.payer.Load(); payer == hash || payer == 0 && tag.payer.CompareAndSwap(0, hash) {
-			charged++
-		}
-	}
-	return charged
+	return int64(m.tagCount), unsafe.Sizeof(taggedMeta{}), list
 }

@@ -104,8 +104,6 @@ type Tag struct {
 	lease atomic.Pointer[expiry.Lease]
 	// Version is its owner's own.
 	Version uint64
-	// payer is the hash of the key that a bound in bytes counts the tag for.
-	payer atomic.Uint64
 }
 
 // Forever stands for the lease of a tag that holds until it is suspended.

@@ -106,7 +106,7 @@ func (t *Tagger[K, V]) Set(ctx context.Context, key K, value V, ttl time.Duratio
 		return err
 	}
 	d := t.entries.Draft(key, &value, ttl)
-	d.Tag(tags)
+	t.entries.Tag(&d, tags)
 	return t.entries.Store(key, &value, d)
 }
 
