@@ -192,7 +192,10 @@ func (ns *namespace) send(ctx context.Context, room *link.Arena, writes []write)
 		if w := &writes[0]; !c.backlog.holds(w.key) && w.plan(t, now) {
 			var change link.Change
 			ns.encode(room, w, t, &change)
-			w.ticket, w.cause = w.link.WriteOne(ctx, change)
+			var err error
+			if w.ticket, err = w.link.WriteOne(ctx, change); err != nil && ctx.Err() == nil {
+				w.cause = err // an attempt that runs out of time leaves the cause of the one before
+			}
 		}
 		return
 	}

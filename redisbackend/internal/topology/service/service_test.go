@@ -175,6 +175,9 @@ func TestReadsGoOnWhileAPrimaryHasTooFewReplicasToWrite(t *testing.T) {
 		c.fill(keys, 1)
 		s.Primary.Do("CONFIG", "SET", "min-replicas-to-write", "1")
 		s.Replica.Kill()
+		eventually(t, "the primary has noticed", func() bool {
+			return strings.Contains(s.Primary.Do("INFO", "replication").(string), "min_slaves_good_slaves:0")
+		})
 		require.ErrorContains(t, c.Set(t.Context(), keys[0], 2), "NOREPLICAS") // which outlasts any lease
 		c.awaitAll(keys[1:], 1)
 		connectTo(t, s.URL()).awaitAll(keys[1:], 1)
