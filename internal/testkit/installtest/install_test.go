@@ -85,6 +85,9 @@ func installCommand(user shell, version string) {
 }
 
 func TestUsersCanFetchBuildAndInstall(t *testing.T) {
+	if testing.Short() {
+		t.Skip("it compiles the library several times")
+	}
 	if _, err := exec.LookPath("git"); err != nil {
 		t.Skip(err)
 	}
