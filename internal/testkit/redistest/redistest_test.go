@@ -92,6 +92,13 @@ func TestAServerThatIsDownKeepsItsPortFromOthers(t *testing.T) {
 	assert.ErrorIs(t, err, syscall.EADDRINUSE)
 }
 
+func TestARelayThatRefusesKeepsItsPortFromOthers(t *testing.T) {
+	link := redistest.StartRelay(t, redistest.Start(t).Addr())
+	link.Refuse()
+	_, err := net.ListenPacket("udp", link.Addr())
+	assert.ErrorIs(t, err, syscall.EADDRINUSE)
+}
+
 func TestPausedServerAnswersOnceResumed(t *testing.T) {
 	server := redistest.Start(t)
 	require.NoError(t, server.Pause())

@@ -3,9 +3,12 @@
 package relay
 
 import (
+	"io"
 	"net"
 	"sync"
 	"time"
+
+	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 )
 
 type state int
@@ -21,6 +24,7 @@ const (
 // A Relay listens on loopback. It is safe for concurrent use.
 type Relay struct {
 	target, addr string
+	reservation  io.Closer // keeps the port through a refusal
 	goroutines   sync.WaitGroup
 
 	mu       sync.Mutex
@@ -36,11 +40,11 @@ type link struct{ client, server net.Conn }
 
 // Start returns a relay to the target host:port.
 func Start(target string) (*Relay, error) {
-	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	listener, reservation, err := redisproc.Listen()
 	if err != nil {
 		return nil, err
 	}
-	r := &Relay{target: target, addr: listener.Addr().String(), listener: listener, links: map[*link]struct{}{}}
+	r := &Relay{target: target, addr: listener.Addr().String(), reservation: reservation, listener: listener, links: map[*link]struct{}{}}
 	r.changed.L = &r.mu
 	r.goroutines.Go(func() { r.accept(listener) })
 	return r, nil
@@ -70,7 +74,7 @@ func (r *Relay) Refuse() {
 	r.Cut()
 }
 
-// Listen ends a refusal. It fails if something else has taken the port meanwhile.
+// Listen ends a refusal.
 func (r *Relay) Listen() error {
 	r.Heal()
 	r.mu.Lock()
@@ -107,6 +111,7 @@ func (r *Relay) Close() {
 	r.enter(closed)
 	r.stopListening()
 	r.goroutines.Wait()
+	r.reservation.Close()
 }
 
 func (r *Relay) enter(next state) {
