@@ -92,6 +92,7 @@ func TestServesDownToTheLastNode(t *testing.T) {
 		f.servers[i].Kill()
 		h.clients[0].awaitState(i, redisbackend.Down)
 		h.awaitCaching(h.clients...)
+		time.Sleep(time.Second) // the voters settle just after the keys have moved
 	}
 	h.add(f.connect(redisbackend.Options{}))
 	h.awaitCaching(h.clients...)
