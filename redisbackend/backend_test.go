@@ -26,7 +26,8 @@ import (
 
 // calls returns how often a server has run a command.
 func calls(server *redistest.Server, command string) int {
-	found := regexp.MustCompile(`cmdstat_` + command + `:calls=(\d+)`).FindStringSubmatch(server.Do("INFO", "commandstats").(string))
+	command, subcommand, _ := strings.Cut(command, " ") // Redis 6.2 counts all of a command's together
+	found := regexp.MustCompile(`cmdstat_` + command + `(?:\|` + subcommand + `)?:calls=(\d+)`).FindStringSubmatch(server.Do("INFO", "commandstats").(string))
 	if found == nil {
 		return 0
 	}

@@ -344,6 +344,7 @@ func TestUnfitNodesAreEjected(t *testing.T) {
 		h.converge()
 	})
 	t.Run("loading", func(t *testing.T) {
+		redistest.RequireRedis7(t)
 		f, h := directFleet(t, 3)
 		stuff(f.servers[1], 0)
 		old := f.servers[1].Snapshot()

@@ -17,8 +17,8 @@ func TestClusterKeepsAskingForTheSlotsBesideASeedThatKnowsNone(t *testing.T) {
 	options := seededBy(ours)
 	options.Nodes = append(options.Nodes, seededBy(removed).Nodes...)
 	connect(t, options).set("k", "v")
-	asked := calls(ours, `cluster\|slots`)
-	eventually(t, "the primary has had more turns", func() bool { return calls(ours, `cluster\|slots`) >= asked+2 })
+	asked := calls(ours, "cluster slots")
+	eventually(t, "the primary has had more turns", func() bool { return calls(ours, "cluster slots") >= asked+2 })
 }
 
 func TestClusterIgnoresASeedOfAnotherCluster(t *testing.T) {
@@ -35,7 +35,7 @@ func TestClusterIgnoresASeedOfAnotherCluster(t *testing.T) {
 	require.NoError(t, stranger.Resume())
 	eventually(t, "the stranger has been asked for its slots again and again", func() bool {
 		require.Equal(t, ours.Addr(), c.Status().Nodes[0].Addr)
-		return calls(stranger, `cluster\|slots`) > 10
+		return calls(stranger, "cluster slots") > 10
 	})
 	assert.Equal(t, "v", c.get("k"))
 }

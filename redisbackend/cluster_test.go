@@ -136,6 +136,9 @@ func TestClusterServesAgainAfterAFailover(t *testing.T) {
 
 func TestClusterLeavesAPrimaryThatIsCutOffFromTheOthers(t *testing.T) {
 	t.Parallel()
+	if redistest.AtLeast(t, 7, 2) {
+		t.Skip("CLUSTER FORGET spreads to the other servers, so it cannot cut one off")
+	}
 	servers := redistest.StartCluster(t, 4, 3, promptSync)
 	former, successor := servers[0], servers[3]
 	successor.Do("CLUSTER", "REPLICATE", clusterID(former))
@@ -161,8 +164,8 @@ func TestClusterLeavesAPrimaryThatIsCutOffFromTheOthers(t *testing.T) {
 		})
 	}
 	eventually(t, "it is not in use", func() bool { return !usesFormer() })
-	asked := calls(former, `cluster\|slots`)
-	eventually(t, "it has told its slots again", func() bool { return calls(former, `cluster\|slots`) > asked })
+	asked := calls(former, "cluster slots")
+	eventually(t, "it has told its slots again", func() bool { return calls(former, "cluster slots") > asked })
 	assert.Never(t, usesFormer, 300*time.Millisecond, 5*time.Millisecond)
 	assert.Equal(t, len(keys), c.count(keys, "v"))
 }

@@ -121,7 +121,7 @@ func TestFixedWaitsOutAStall(t *testing.T) {
 	c.links[0].Heal()
 	c.awaitState(0, redisbackend.Up)
 	c.set("k", "later")
-	assert.Contains(t, f.servers[0].Do("INFO", "commandstats"), "client|kill", "the stalled connection must deliver nothing more")
+	assert.Positive(t, calls(f.servers[0], "client kill"), "the stalled connection must deliver nothing more")
 }
 
 func TestFixedAbandonedWriteOvertakesNoLaterOne(t *testing.T) {

@@ -197,6 +197,7 @@ func relayAt(t *testing.T, ip, target string) (addr string) {
 
 func TestAClusterThatAnnouncesIPsUnderTheCertificateOfItsHost(t *testing.T) {
 	t.Parallel()
+	redistest.RequireRedis7(t)
 	certificate := redistest.NewCertificate(t)
 	bus, err := redisproc.FreeAddr()
 	require.NoError(t, err)

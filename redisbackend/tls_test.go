@@ -17,6 +17,7 @@ import (
 
 func TestClusterOverTLS(t *testing.T) {
 	t.Parallel()
+	redistest.RequireRedis7(t)
 	certificate := redistest.NewCertificate(t)
 	var servers [2]*redistest.TLSServer
 	var bus string

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -49,6 +51,25 @@ func Require(t testing.TB) {
 		t.Skip(message)
 	}
 	require.NoError(t, err)
+}
+
+// AtLeast reports whether the server is of a version of Redis, or a later one.
+// Valkey passes for 7.2.
+func AtLeast(t testing.TB, major, minor int) bool {
+	t.Helper()
+	_, text, _ := strings.Cut(Start(t).Do("INFO", "server").(string), "redis_version:")
+	version := make([]int, 2)
+	_, err := fmt.Sscanf(text, "%d.%d", &version[0], &version[1])
+	require.NoError(t, err)
+	return slices.Compare(version, []int{major, minor}) >= 0
+}
+
+// RequireRedis7 is Require for a test that sets its server up in ways that Redis 6.2 lacks.
+func RequireRedis7(t testing.TB) {
+	t.Helper()
+	if !AtLeast(t, 7, 0) {
+		t.Skip("the test's set-up needs Redis 7")
+	}
 }
 
 // announce writes to the terminal if there is one, since go test hides all

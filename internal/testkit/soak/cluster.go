@@ -48,7 +48,7 @@ func startCluster(f *fleet, config ...string) error {
 			}
 			_, port, _ := net.SplitHostPort(f.addrs[i])
 			server.Configure("cluster-announce-port " + port)
-			if err := tell(ctx, server, "CONFIG", "SET", "cluster-announce-port", port); err != nil {
+			if err := server.Restart(); err != nil { // Redis 6.2 would not take a new port for its own
 				return err
 			}
 		}
@@ -93,7 +93,7 @@ func settledShards(ctx context.Context, servers redisproc.Fleet) (settled []shar
 		settled = make([]shard, shards)
 		var maps []string
 		for i, server := range servers {
-			info, infoErr := askText(ctx, server, "INFO", "replication", "persistence")
+			info, infoErr := askText(ctx, server, "INFO")
 			state, stateErr := askText(ctx, server, "CLUSTER", "INFO")
 			slots, slotsErr := askText(ctx, server, "CLUSTER", "SLOTS")
 			id, idErr := askText(ctx, server, "CLUSTER", "MYID")

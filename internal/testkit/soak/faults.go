@@ -146,7 +146,10 @@ func squeezeServer(ctx context.Context, f *fleet, fault fault) (endFunc, error) 
 
 func (f *fleet) limitMemory(ctx context.Context, fault fault, bytes int64, policy string) (endFunc, error) {
 	limit := func(bytes int64, policy string) error {
-		return tell(ctx, f.servers[fault.target.server], "CONFIG", "SET", "maxmemory-policy", policy, "maxmemory", fmt.Sprint(bytes))
+		server := f.servers[fault.target.server]
+		return errors.Join(
+			tell(ctx, server, "CONFIG", "SET", "maxmemory-policy", policy),
+			tell(ctx, server, "CONFIG", "SET", "maxmemory", fmt.Sprint(bytes)))
 	}
 	return func() error { return limit(0, "noeviction") }, limit(bytes, policy)
 }

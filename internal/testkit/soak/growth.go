@@ -131,7 +131,7 @@ return 'lingering:' .. lingering .. ' view:' .. view`
 var numericField = regexp.MustCompile(`(\w+):(\d+)`)
 
 func measureServer(ctx context.Context, server *redisproc.Server) (readings, error) {
-	fields, err := askFields(ctx, server, "INFO", "clients", "memory", "replication")
+	fields, err := askFields(ctx, server, "INFO")
 	if err != nil {
 		return nil, err
 	}

@@ -102,7 +102,8 @@ func setReplication(ctx context.Context, server *redisproc.Server, on bool) erro
 		return tell(ctx, server, "CONFIG", "SET", "masterauth", "")
 	}
 	return errors.Join(
-		tell(ctx, server, "CONFIG", "SET", "masteruser", "nobody", "masterauth", "wrong"),
+		tell(ctx, server, "CONFIG", "SET", "masteruser", "nobody"),
+		tell(ctx, server, "CONFIG", "SET", "masterauth", "wrong"),
 		tell(ctx, server, "CLIENT", "KILL", "TYPE", "master"))
 }
 
