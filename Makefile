@@ -3,22 +3,30 @@ LINT_VERSION := v2.15.0
 LINT := $(CURDIR)/.tools/golangci-lint-$(LINT_VERSION)/golangci-lint
 # Packages whose code or tests differ under the race detector and by word size.
 ENGINE := . $(addprefix ./internal/,engine table counter expiry eviction load remote snapshot)
+# Tests that compile the library again themselves. They belong to test-builds.
+REBUILDING := ^Test(UsersCanFetchBuildAndInstall|EachRuleIsNeeded)
 FUZZTIME ?= 30s
 
 # $(call each,COMMAND) runs a command in every module.
 each = for module in $(MODULES); do (cd $$module && $(1)) || exit; done
 
-.PHONY: test test-386 build-386 lint fuzz bench soak
+.PHONY: test test-builds build-386 lint fuzz bench soak
 
-# Runs every test that this machine allows, and says which it does not. It gets a Redis
+# Runs the tests that this machine allows, and says which it does not. It gets a Redis
 # server and twemproxy if they are missing. With STRICT=1, only twemproxy may be lacking.
 test:
-	@STRICT='$(STRICT)' ENGINE='$(ENGINE) ./redisbackend/internal/membership' sh scripts/test.sh $(MODULES)
+	@STRICT='$(STRICT)' SKIP='$(REBUILDING)' sh scripts/test.sh $(MODULES)
 
 TEST_386 := GOARCH=386 go test -vet=off -short $(ENGINE) ./store ./strategies
 
-test-386:
+# Tests the other ways to build the library: without the race detector, without assembly,
+# as 32-bit code, as a user's dependency, and with a rule switched off. Most of the time
+# goes on compiling.
+test-builds:
+	go test -vet=off -short $(ENGINE) ./redisbackend/internal/membership
+	go test -vet=off -short -tags purego $(addprefix ./internal/,engine table expiry)
 	$(TEST_386)
+	go test -vet=off -run '$(REBUILDING)' ./internal/testkit/installtest ./internal/tags
 
 build-386:
 	$(TEST_386) -exec true >/dev/null

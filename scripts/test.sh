@@ -1,7 +1,7 @@
 #!/bin/sh
 # Runs the tests of the given modules with whatever this machine has, and ends by
 # saying what was left out. Under STRICT=1 it fails instead, except for twemproxy.
-# ENGINE lists the packages that are also tested without the race detector.
+# SKIP matches the names of tests to leave out.
 set -u
 cd "$(dirname "$0")/.." || exit
 
@@ -30,7 +30,7 @@ else
 fi
 export SHARDCACHE_REDIS_SERVER SHARDCACHE_TWEMPROXY
 
-command -v git >/dev/null || lacks "the test that fetches and installs the module" "there is no git"
+command -v git >/dev/null || lacks "the tests beside a client of the last release" "there is no git"
 
 # Only trying it shows that the compiler, its headers and the platform all do.
 race=-race
@@ -57,14 +57,10 @@ for module; do
 	*) flags=$race ;;
 	esac
 	# shellcheck disable=SC2086 # it may be empty
-	go test -C "$module" -vet=off $flags -skip "$scenarios" ./... || status=1
+	go test -C "$module" -vet=off $flags -skip "$scenarios|$SKIP" ./... || status=1
 done
 # shellcheck disable=SC2086 # it is a list
 go test -vet=off -p 1 -run "$scenarios" $scenario_packages || status=1
-if [ -n "$race" ]; then
-	# shellcheck disable=SC2086 # it is a list
-	go test -vet=off -short $ENGINE || status=1
-fi
 
 [ -z "$left_out" ] || printf '\nSKIPPED on this machine:%s\n\n' "$left_out"
 if [ $status = 0 ]; then echo "The tests passed."; else echo "Some tests FAILED."; fi

@@ -354,7 +354,7 @@ func TestNoScheduleGivesAStaleRead(t *testing.T) {
 
 func TestEveryRuleIsNeeded(t *testing.T) {
 	if raceDetector {
-		t.Skip("make test runs this without the race detector")
+		t.Skip("make test-builds runs this without the race detector")
 	}
 	t.Parallel()
 	tierRules := []rule{
