@@ -53,6 +53,7 @@ func watch(t *testing.T, clients ...*client) *history {
 		h.add(c)
 	}
 	h.converge()
+	eventually(t, "every tier has answered", h.database.exercised)
 	return h
 }
 
