@@ -23,8 +23,8 @@ type Batch struct {
 	order    []position
 	group    []wire.Key
 
-	// inUse says that the client may still hold the words: a call on a broken
-	// connection can return while the client is writing it.
+	// inUse says that the client may still hold the words. A call can fail while the client
+	// is writing it: the connection breaks, or the server refuses a word by its length.
 	inUse bool
 }
 
@@ -77,7 +77,7 @@ func (b *Batch) Send() []rueidis.RedisResult { return b.send(context.Background(
 
 func (b *Batch) send(ctx context.Context) []rueidis.RedisResult {
 	replies := b.do(ctx, b.commands)
-	if replies[len(replies)-1].NonRedisError() != nil {
+	if err := replies[len(replies)-1].Error(); err != nil && !rueidis.IsRedisNil(err) {
 		b.inUse, b.commands = true, nil
 	}
 	clear(b.commands)

@@ -17,6 +17,9 @@ const (
 	ProbeTimeout = time.Second
 
 	minBufferSize = 16 << 10
+
+	// minBulkLimit is the lowest proto-max-bulk-len that a server can have.
+	minBulkLimit = 1 << 20
 )
 
 // A Kind is what stands at the other end of a connection. It decides which keys
@@ -112,12 +115,24 @@ func (c *meteredConn) WriteString(s string) (int, error) {
 
 // Script builds an EVAL.
 func (c *Conn) Script(text string, keys []string) rueidis.Completed {
-	return c.Client.B().Eval().Script(text).Numkeys(int64(len(keys))).Key(keys...).Build()
+	return pinIfLarge(c.Client.B().Eval().Script(text).Numkeys(int64(len(keys))).Key(keys...).Build())
 }
 
 // Command builds any command.
 func (c *Conn) Command(name string, args ...string) rueidis.Completed {
-	return c.Client.B().Arbitrary(name).Args(args...).Build()
+	return pinIfLarge(c.Client.B().Arbitrary(name).Args(args...).Build())
+}
+
+// pinIfLarge keeps the client from recycling a command that it may still be writing. The
+// client recycles at the reply, and a server refuses a word over its limit as soon as it
+// has read the length.
+func pinIfLarge(command rueidis.Completed) rueidis.Completed {
+	for _, word := range command.Commands() {
+		if len(word) > minBulkLimit {
+			return command.Pin()
+		}
+	}
+	return command
 }
 
 // CloseOnCancel is for the client's calls, which obey a context's deadline but
