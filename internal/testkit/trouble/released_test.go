@@ -2,7 +2,9 @@ package trouble
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -26,6 +28,28 @@ func (c releasedClient) GetOrLoad(_ context.Context, key string, load func() str
 
 func (c releasedClient) Set(_ context.Context, key, value string) error {
 	return c.Client.Set(key, value)
+}
+
+// awaitSharing waits until each client has hit a value that the next one wrote.
+// It shows that the clients use the cache, since those that always miss are never stale.
+// A share of hits would depend on the machine: a slow released client ejects sound nodes.
+func (s *stage) awaitSharing(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
+	defer cancel()
+	for i, reader := range s.clients {
+		writer, key := s.clients[(i+1)%len(s.clients)], rand.Text()
+		for {
+			err := writer.Set(ctx, key, "written")
+			value, readErr := reader.GetOrLoad(ctx, key, func() string { return "loaded" })
+			if value == "written" {
+				break
+			}
+			if !sleep(ctx, 100*ms) {
+				return fmt.Errorf("client %d never hit another's value: %w", i, errors.Join(ctx.Err(), err, readErr))
+			}
+		}
+	}
+	return nil
 }
 
 func TestReleasedClientsShareAFleet(t *testing.T) {
@@ -67,11 +91,12 @@ func TestReleasedClientsShareAFleet(t *testing.T) {
 				}
 				return Remap.Connect(ctx, addrs)
 			}
-			o, err := Play(t.Context(), setup, Scenario{name, 2, cause})
+			o, err := Play(t.Context(), setup, Scenario{name, 2, func(ctx context.Context, s *stage) error {
+				return errors.Join(cause(ctx, s), s.awaitSharing(ctx))
+			}})
 			require.NoError(t, err)
 			t.Logf("released: %+v, new: %+v", o.Sick, o.Healthy)
 			assert.Zero(t, o.Sick.Stale+o.Healthy.Stale)
-			assert.Greater(t, min(o.Sick.HitShare(), o.Healthy.HitShare()), 0.25, "clients that always miss prove nothing")
 		})
 	}
 }
