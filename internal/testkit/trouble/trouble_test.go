@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/starvation"
 	"github.com/shardcache/shardcache/redisbackend"
 )
 
@@ -63,18 +64,23 @@ func (s *stage) revive(node int) error {
 	return err
 }
 
-// The benchmark holds the hits to 99%. Here a busy machine may cost some.
-const mostHits = 0.9
+// assertUnharmed checks that a scenario costs the healthy clients no key, no call and few hits.
+func assertUnharmed(t *testing.T, setup Setup, scenario Scenario) {
+	t.Helper()
+	timed := starvation.Watch(t)
+	o := play(t, setup, scenario)
+	assert.Equal(t, 1.0, o.Kept)
+	assert.Zero(timed, o.Healthy.Errors)
+	// The benchmark holds the hits to 99%. Here a busy machine may cost some.
+	assert.Greater(timed, o.Healthy.HitShare(), 0.9)
+}
 
 func TestSickClientsCostTheOthersNothing(t *testing.T) {
 	t.Parallel()
 	for _, scenario := range SickClients {
 		t.Run(scenario.Name, func(t *testing.T) {
 			t.Parallel()
-			o := play(t, smallSetup(t, 3, releasedACL), scenario)
-			assert.Equal(t, 1.0, o.Kept)
-			assert.Zero(t, o.Healthy.Errors)
-			assert.Greater(t, o.Healthy.HitShare(), mostHits)
+			assertUnharmed(t, smallSetup(t, 3, releasedACL), scenario)
 		})
 	}
 }
@@ -84,7 +90,8 @@ func TestAStallCostsNoKey(t *testing.T) {
 	for _, scenario := range Stalls {
 		t.Run(scenario.Name, func(t *testing.T) {
 			t.Parallel()
-			assert.Equal(t, 1.0, play(t, smallSetup(t, 3, releasedACL), scenario).Kept)
+			timed := starvation.Watch(t) // a pause of the machine makes the stall longer
+			assert.Equal(timed, 1.0, play(t, smallSetup(t, 3, releasedACL), scenario).Kept)
 		})
 	}
 	t.Run("the only node hangs", func(t *testing.T) {
@@ -96,10 +103,7 @@ func TestAStallCostsNoKey(t *testing.T) {
 
 func TestDistantServersServe(t *testing.T) {
 	t.Parallel()
-	o := play(t, smallSetup(t, 3), Distant)
-	assert.Equal(t, 1.0, o.Kept)
-	assert.Zero(t, o.Healthy.Errors)
-	assert.Greater(t, o.Healthy.HitShare(), mostHits)
+	assertUnharmed(t, smallSetup(t, 3), Distant)
 }
 
 func TestRefusalsGiveNoStaleRead(t *testing.T) {
@@ -146,6 +150,7 @@ func TestNodesCanDieOneAfterAnother(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			timed := starvation.Watch(t)
 			o := play(t, smallSetup(t, tc.nodes), Scenario{cause: func(ctx context.Context, s *stage) error {
 				for _, node := range tc.victims {
 					s.kill(node)
@@ -157,8 +162,8 @@ func TestNodesCanDieOneAfterAnother(t *testing.T) {
 				}
 				return nil
 			}})
-			assert.Zero(t, o.Healthy.Errors)
-			assert.InDelta(t, 1/float64(tc.nodes), o.Kept, 0.15, "the survivor's keys")
+			assert.Zero(timed, o.Healthy.Errors)
+			assert.InDelta(timed, 1/float64(tc.nodes), o.Kept, 0.15, "the survivor's keys")
 		})
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/starvation"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
 )
@@ -112,7 +113,7 @@ func listsSlotsOf(server *redistest.Server, record string) bool {
 func TestAFailoverInTheMiddleOfAMoveBringsNoValueBack(t *testing.T) {
 	t.Parallel()
 	s := redistest.StartService(t, redistest.Cluster)
-	c, starved := connectTo(t, s.URL()), watchForStarvation(t)
+	c, timed := connectTo(t, s.URL()), starvation.Watch(t)
 	own, _ := someKeys(s, "key", 50)
 	moving := own[:1]
 	c.awaitWarm()
@@ -129,7 +130,8 @@ func TestAFailoverInTheMiddleOfAMoveBringsNoValueBack(t *testing.T) {
 	beside := []string{"{" + key + "}"}
 	eventually(t, "the slot is cached again", func() bool { c.fill(beside, 2); return c.count(beside, 2) == 1 })
 	assert.Zero(t, c.count(moving, 1))
-	c.requireWarm(starved)
+	c.awaitFailovers(1) // that slot is on another shard, so it may be cached before
+	c.requireWarm(timed)
 	c.awaitAll(own[1:], 1)
 }
 

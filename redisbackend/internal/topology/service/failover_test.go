@@ -116,8 +116,8 @@ func TestAReplicasDeathAndReturnCostNoKeyAndHardlyARead(t *testing.T) {
 		l.awaitHits()
 		drought := time.Duration(l.longestDrought.Load()) * readGap
 		t.Log("reads missed for", drought, "and", l.failedWrites.Load(), "writes failed")
-		assert.True(t, drought < 500*time.Millisecond || l.starved.Load(), "reads missed for %v", drought)
 		l.checkWarm()
+		assert.Less(l.timed, drought, 500*time.Millisecond)
 	})
 }
 

@@ -21,6 +21,7 @@ import (
 
 	"github.com/shardcache/shardcache"
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/starvation"
 	"github.com/shardcache/shardcache/internal/testkit/trouble"
 	"github.com/shardcache/shardcache/redisbackend"
 	"github.com/shardcache/shardcache/redisbackend/internal/wire"
@@ -91,29 +92,17 @@ func (c *client) awaitWarm() {
 	})
 }
 
-// watchForStarvation notes if the machine holds up this whole process, and so every client.
-func watchForStarvation(t *testing.T) (starved *atomic.Bool) {
-	starved = new(atomic.Bool)
-	go func(ctx context.Context) {
-		for last := time.Now(); ctx.Err() == nil; time.Sleep(readGap) {
-			if now := time.Now(); now.Sub(last) > 250*time.Millisecond {
-				starved.Store(true)
-			} else {
-				last = now
-			}
-		}
-	}(t.Context())
-	return starved
+// awaitFailovers waits until the client has seen so many.
+func (c *client) awaitFailovers(n uint64) {
+	c.t.Helper()
+	eventually(c.t, "the failover is seen", func() bool { s := c.backend.Status(); return s.WarmFailovers+s.ColdFailovers >= n })
 }
 
-// requireWarm fails unless the client has seen no cold failover.
-func (c *client) requireWarm(starved *atomic.Bool) {
+// requireWarm fails unless the client has seen no cold failover. Clients that were all
+// starved must not vouch, so then the cache is rightly cold.
+func (c *client) requireWarm(timed *starvation.Watcher) {
 	c.t.Helper()
-	cold := c.backend.Status().ColdFailovers
-	if cold > 0 && starved.Load() {
-		c.t.Skip("no stale read; but clients that were all paused must not vouch, so the cache was rightly cold")
-	}
-	require.Zero(c.t, cold)
+	require.Zero(timed, c.backend.Status().ColdFailovers)
 }
 
 // persist repeats a write that runs out of time.
@@ -184,14 +173,14 @@ type load struct {
 	hits, stale, failedWrites atomic.Int64
 	// Of the first client: when it last had a hit, and the most reads in a row that had none.
 	hitAt, longestDrought atomic.Int64
-	starved               *atomic.Bool
+	timed                 *starvation.Watcher
 }
 
 const readGap = 10 * time.Millisecond
 
 func startLoad(t *testing.T, s *redistest.Service, options redisbackend.Options) *load {
 	t.Helper()
-	l := &load{t: t, starved: watchForStarvation(t)}
+	l := &load{t: t, timed: starvation.Watch(t)}
 	l.busy, _ = someKeys(s, "busy", 30)
 	l.idle, l.elsewhere = someKeys(s, "idle", 200)
 	l.acknowledged = make([]atomic.Int64, len(l.busy))
@@ -275,7 +264,7 @@ func (l *load) awaitFailovers(n uint64) time.Duration {
 	l.t.Helper()
 	start := time.Now()
 	for _, c := range l.clients[:2] {
-		eventually(l.t, "the failover is seen", func() bool { s := c.backend.Status(); return s.WarmFailovers+s.ColdFailovers >= n })
+		c.awaitFailovers(n)
 	}
 	l.awaitHits()
 	took := time.Since(start)
@@ -299,6 +288,6 @@ func (l *load) check() {
 func (l *load) checkWarm() {
 	l.t.Helper()
 	l.check()
-	l.clients[0].requireWarm(l.starved)
+	l.clients[0].requireWarm(l.timed)
 	l.clients[1].awaitAll(l.idle, 1)
 }

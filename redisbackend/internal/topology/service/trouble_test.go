@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/starvation"
 	"github.com/shardcache/shardcache/internal/testkit/trouble"
 	"github.com/shardcache/shardcache/internal/toolkit/redisproc"
 	"github.com/shardcache/shardcache/redisbackend"
@@ -26,6 +27,7 @@ func TestSickClientsAndStallsCostTheOthersNoKeyAndNoCall(t *testing.T) {
 		t.Run(scenario.Name, func(t *testing.T) {
 			t.Parallel()
 			s := redistest.StartService(t, redistest.Endpoint, trouble.ServerConfig)
+			timed := starvation.Watch(t)
 			o, err := trouble.Play(t.Context(), trouble.Setup{
 				Subject: oneURL, Servers: redisproc.Fleet{s.Primary.Server}, Clients: 5, Rate: 20, Keys: 500,
 				Before: time.Second, During: 3 * time.Second, After: time.Second / 2,
@@ -33,10 +35,10 @@ func TestSickClientsAndStallsCostTheOthersNoKeyAndNoCall(t *testing.T) {
 			require.NoError(t, err)
 			t.Logf("healthy: %.1f%% hits, slowest write %v; sick: %.1f%% hits", 100*o.Healthy.HitShare(), o.Healthy.SlowestWrite, 100*o.Sick.HitShare())
 			assert.Zero(t, o.Healthy.Stale+o.Sick.Stale)
-			assert.Zero(t, o.Healthy.Errors, o.Healthy.FirstError)
 			assert.Equal(t, 1.0, o.Kept)
+			assert.Zero(timed, o.Healthy.Errors, o.Healthy.FirstError)
 			if scenario.Name != trouble.Stalls[0].Name {
-				assert.Greater(t, o.Healthy.HitShare(), 0.9) // a busy machine may cost some
+				assert.Greater(timed, o.Healthy.HitShare(), 0.9) // a busy machine may cost some
 			}
 		})
 	}
