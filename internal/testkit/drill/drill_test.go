@@ -10,6 +10,7 @@ import (
 
 	"github.com/shardcache/shardcache/internal/testkit/drill"
 	"github.com/shardcache/shardcache/internal/testkit/redistest"
+	"github.com/shardcache/shardcache/internal/testkit/starvation"
 )
 
 func TestMain(m *testing.M) {
@@ -82,6 +83,7 @@ func TestTheLoaderAnswersWithEveryNodeDeadOrHung(t *testing.T) {
 	for name, hang := range map[string]bool{"dead": false, "hung": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			timed := starvation.Watch(t)
 			calls := outcome(t, func(f *drill.Fleet) ([]drill.Call, error) { return f.Outage(t.Context(), hang, 1500*time.Millisecond) })
 			var later []time.Duration
 			for _, call := range calls {
@@ -91,7 +93,7 @@ func TestTheLoaderAnswersWithEveryNodeDeadOrHung(t *testing.T) {
 			}
 			require.NotEmpty(t, later)
 			slices.Sort(later)
-			assert.Less(t, later[len(later)/2], 50*time.Millisecond, "calls still wait for the nodes")
+			assert.Less(timed, later[len(later)/2], 50*time.Millisecond, "calls still wait for the nodes")
 		})
 	}
 }

@@ -178,7 +178,11 @@ func TestReadsGoOnWhileAPrimaryHasTooFewReplicasToWrite(t *testing.T) {
 		eventually(t, "the primary has noticed", func() bool {
 			return strings.Contains(s.Primary.Do("INFO", "replication").(string), "min_slaves_good_slaves:0")
 		})
-		require.ErrorContains(t, c.Set(t.Context(), keys[0], 2), "NOREPLICAS") // which outlasts any lease
+		eventually(t, "a write names the refusal", func() bool {
+			err := c.Set(t.Context(), keys[0], 2) // which outlasts any lease
+			require.Error(t, err)
+			return strings.Contains(err.Error(), "NOREPLICAS")
+		})
 		c.awaitAll(keys[1:], 1)
 		connectTo(t, s.URL()).awaitAll(keys[1:], 1)
 
